@@ -1,0 +1,30 @@
+"""The CPU that Numba compiles for. It decides tile shapes, and never a result."""
+
+import llvmlite.binding as llvm
+from numba.core import codegen, config
+
+TRIPLE: str = llvm.get_process_triple()
+CPU: str = config.CPU_NAME or llvm.get_host_cpu_name()
+FEATURES: str = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+
+# With an empty feature list LLVM takes the features that the CPU's name implies.
+_AVX512_NAMES = ("x86-64-v4", "skylake-avx512", "cascadelake", "icelake", "sapphire", "znver4", "znver5")
+_AVX2_NAMES = ("x86-64-v3", "haswell", "broadwell", "skylake", "alderlake", "znver")
+
+
+def _has(feature: str, names: tuple[str, ...]) -> bool:
+    return f"+{feature}" in FEATURES.split(",") if FEATURES else CPU.startswith(names)
+
+
+def _vector_unit() -> tuple[str, int, int]:
+    if not TRIPLE.startswith("x86_64"):
+        return "NEON" if TRIPLE.startswith(("aarch64", "arm64")) else "128-bit", 2, 32
+    if _has("avx512f", _AVX512_NAMES):
+        return "AVX-512", 8, 32
+    if _has("avx2", _AVX2_NAMES):
+        return "AVX2", 4, 16
+    return "SSE2", 2, 16
+
+
+#: The instruction set, the doubles in one of its vector registers, and the number of those registers.
+ISA, WIDTH, REGISTERS = _vector_unit()

@@ -1,0 +1,91 @@
+"""The thread pool. Tasks own their outputs, so how a range is cut never changes a result."""
+
+import contextlib
+import operator
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+from numba.core import config
+
+Result = TypeVar("Result")
+
+MAX_THREADS = 1024
+#: Nanoseconds of work that repay waking one more thread.
+_WORTH_A_THREAD = 100_000
+#: Python sees Ctrl-C only between tasks, so none should take longer than this many nanoseconds.
+LONGEST_TASK = 50_000_000
+
+_pool: ThreadPoolExecutor
+
+
+def _new_pool() -> None:
+    global _pool
+    _pool = ThreadPoolExecutor(MAX_THREADS, "numkern")  # starts a thread only when none is idle
+
+
+_new_pool()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_new_pool)
+
+
+def team(threads: int | None, nanoseconds: float) -> int:
+    """How many threads to use on work of about this duration."""
+    if threads is None:
+        if nanoseconds < 2 * _WORTH_A_THREAD:
+            return 1
+        return min(config.NUMBA_NUM_THREADS, int(nanoseconds / _WORTH_A_THREAD))
+    if isinstance(threads, bool) or not hasattr(threads, "__index__"):
+        raise TypeError(f"threads must be None or an integer, got {threads!r}")
+    if not 1 <= threads <= MAX_THREADS:
+        raise ValueError(f"threads must be None or between 1 and {MAX_THREADS}, got {threads}")
+    return operator.index(threads)
+
+
+def is_brief(threads: int | None, nanoseconds: float) -> bool:
+    """Whether the work is best done in one call on this thread."""
+    return team(threads, nanoseconds) == 1 and nanoseconds < LONGEST_TASK
+
+
+def spread(
+    task: Callable[[int, int], Result], count: int, nanoseconds: float, threads: int | None, grain: int = 1
+) -> list[Result]:
+    """Call ``task(start, stop)`` on pieces of ``range(count)``, cut at multiples of `grain`.
+
+    `nanoseconds` estimates the whole job on one thread. Results come back in order. If tasks raise,
+    the earliest piece's exception is raised, once no task is running. An empty range is one piece.
+    """
+    workers = team(threads, nanoseconds)
+    if (workers == 1 and nanoseconds < LONGEST_TASK) or count <= grain:
+        return [task(0, count)]
+    # A few pieces for each thread even out late starts and unequal cores.
+    turns = min(4, 1 + int(nanoseconds / (10 * _WORTH_A_THREAD * workers))) if workers > 1 else 1
+    grains = -(-count // grain)
+    pieces = min(grains, workers * max(turns, 1 + int(nanoseconds / (LONGEST_TASK * workers))))
+    waiting = iter(range(pieces))
+    results: dict[int, Result] = {}
+    failures: dict[int, BaseException] = {}
+
+    def work() -> None:
+        while not failures and (piece := next(waiting, None)) is not None:
+            start, stop = (grains * edge // pieces * grain for edge in (piece, piece + 1))
+            try:
+                results[piece] = task(start, min(stop, count))
+            except Exception as failure:
+                failures[piece] = failure
+
+    helpers = []
+    try:
+        with contextlib.suppress(RuntimeError):  # the interpreter is exiting, or out of threads
+            for _ in range(min(workers, pieces) - 1):
+                helpers.append(_pool.submit(work))
+        work()
+    except BaseException as interrupt:
+        failures[-1] = interrupt
+    for helper in helpers:
+        if not helper.cancel():
+            helper.result()
+    if failures:
+        raise failures[min(failures)]
+    return [results[piece] for piece in range(pieces)]

@@ -1,0 +1,204 @@
+"""`at`, `each`, `horner` and `cis`: one complex result for each point."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from numkern._core.compiler import jittable, kernel
+from numkern._core.errors import InputError
+from numkern._core.inputs import COMPLEX128, FLOAT64, Array, converted, integer, ranked, real
+from numkern._core.lanes import any_lane
+from numkern._core.memory import load, load_whole, store, store_whole
+from numkern._core.overlap import overlaps
+from numkern._core.views import Complexes, Vector, scratch
+from numkern.spectral.bounds import limits
+from numkern.spectral.ladder import BLOCK, PASS, WIDEST, WIDTHS, Frequencies, ladder, sum_block
+from numkern.spectral.phase import rotor, wrap
+from numkern.spectral.pointwise import check_points, deliver, flat, over_points, results_for
+from numkern.spectral.run import Run, mirror_of
+
+# Rough nanoseconds for each point, to decide on threads.
+PHASE_COST, STEP_COST = 1.0, 0.08
+
+
+@kernel
+def _each(
+    offset: float,
+    step: float,
+    amps: Complexes,
+    first: int,
+    mirror: int,
+    held: Complexes,
+    t: Vector,
+    out: Complexes,
+    width: int,
+    start: int,
+) -> None:
+    check_points(t, out)
+    if width != WIDTHS[0] and width != WIDTHS[1] and width != WIDTHS[2]:
+        raise InputError("width must be one of {}, got {}", WIDTHS, width)
+    limits(amps, first, mirror, held)
+    work, frequencies = scratch(3, BLOCK, np.float64), Frequencies(offset, 0.0, step, 0.0, first)
+    fastest = max(abs(offset), abs(step))
+    for block in range(0, len(t), BLOCK):
+        instants, sums = t[block : block + BLOCK], out[block : block + BLOCK]
+        for i in range(0, len(instants), PASS.width):
+            some = load(instants[i:], PASS)
+            store_whole(work[0, i:], some)
+            if any_lane(~(abs(fastest * some) < np.inf)):
+                _refuse_instant(instants, fastest, start + block)
+        sum_block(frequencies, amps, mirror, held, work[0, : len(instants)], width, work[1:])
+        for i in range(0, len(instants), PASS.width):
+            store(sums[i:], (load_whole(work[1, i:], PASS), load_whole(work[2, i:], PASS)))
+
+
+@kernel(inline=True)
+def _refuse_instant(t: Vector, frequency: float, start: int) -> None:
+    for i in range(len(t)):
+        if not abs(t[i]) < np.inf:
+            raise InputError("t must be finite, got {} at flat index {}", t[i], start + i)
+        if not abs(frequency * t[i]) < np.inf:
+            raise InputError("the phase {} Hz × {} overflows at flat index {} of t", frequency, t[i], start + i)
+
+
+@kernel
+def _at(offset: float, step: float, amps: Complexes, first: int, mirror: int, held: Complexes, t: float) -> complex:
+    instant, out = scratch(1, 1, np.float64)[0], scratch(1, 1, np.complex128)[0]
+    instant[0] = t
+    _each(offset, step, amps, first, mirror, held, instant, out, WIDEST, 0)
+    return out[0]
+
+
+@kernel
+def _horner(amps: Complexes, z: Complexes, out: Complexes) -> None:
+    check_points(z, out)
+    if overlaps(out, amps):
+        raise InputError("out must not overlap amps")
+    work = scratch(4, BLOCK, np.float64)
+    for block in range(0, len(z), BLOCK):
+        points, sums = z[block : block + BLOCK], out[block : block + BLOCK]
+        for i in range(0, len(points), PASS.width):
+            re, im = load(points[i:], PASS)
+            store_whole(work[0, i:], re)
+            store_whole(work[1, i:], im)
+        ladder(amps, work[:2], work[2:], len(points), WIDEST)
+        for i in range(0, len(points), PASS.width):
+            store(sums[i:], (load_whole(work[2, i:], PASS), load_whole(work[3, i:], PASS)))
+
+
+@kernel
+def _cis(turns: Vector, out: Complexes) -> None:
+    check_points(turns, out)
+    for i in range(0, len(turns), PASS.width):
+        store(out[i:], rotor(wrap(load(turns[i:], PASS))))
+
+
+def _compiled_at(run: Run, t: float) -> complex:
+    mirror, held = mirror_of(run)
+    return _at(run.offset, run.step, run.amps, run.first, mirror, held, float(t))
+
+
+@jittable(_compiled_at)
+def at(run: Run, t: float) -> complex:
+    """The sum of a run's lines at the instant `t`, in seconds.
+
+    Examples
+    --------
+    >>> at(Run(0.25, 0.0, [2.0]), 1e12 + 1)
+    2j
+    """
+    mirror, held = mirror_of(run)
+    return _at(run.offset, run.step, run.amps, run.first, mirror, held, real(t, "t"))
+
+
+def _compiled_each(run: Run, t: Any, out: Any = None, width: Any = None) -> Array:
+    mirror, held = mirror_of(run)
+    instants = converted(t, FLOAT64, "t")
+    shaped, sums = results_for(instants, out)
+    lanes = WIDEST if width is None else width
+    _each(run.offset, run.step, run.amps, run.first, mirror, held, flat(instants), sums, lanes, 0)
+    return deliver(sums, shaped)
+
+
+@jittable(_compiled_each)
+def each(
+    run: Run, t: ArrayLike, out: Array | None = None, width: int | None = None, *, threads: int | None = None
+) -> Array:
+    """`at` for every instant of `t`, with the same bits.
+
+    Parameters
+    ----------
+    run : Run
+    t : array_like
+        Seconds, in any shape.
+    out : ndarray of complex128, optional
+        In the shape of `t`.
+    width : int, optional
+        One of `widths()`. It changes the speed and no bit.
+    threads : int, optional
+        By default, all usable cores once the work repays them.
+
+    Raises
+    ------
+    ValueError
+        If an instant is not finite, or its phase or the run's reach overflows.
+
+    Examples
+    --------
+    >>> each(Run(1.0, 0.0, [1.0]), [0.0, 0.25, 0.5])
+    array([ 1.+0.j,  0.+1.j, -1.+0.j])
+    """
+    mirror, held = mirror_of(run)
+    offset, step, amps, first, _ = run
+    lanes = WIDEST if width is None else integer(width, "width", 1, BLOCK)
+
+    def task(instants: Array, sums: Array, start: int) -> None:
+        _each(offset, step, amps, first, mirror, held, instants, sums, lanes, start)
+
+    return over_points(task, t, FLOAT64, "t", out, PHASE_COST + STEP_COST * (len(amps) + len(held)), threads)
+
+
+def _compiled_horner(amps: Any, z: Any, out: Any = None) -> Array:
+    points = converted(z, COMPLEX128, "z")
+    shaped, sums = results_for(points, out)
+    _horner(converted(amps, COMPLEX128, "amps"), flat(points), sums)
+    return deliver(sums, shaped)
+
+
+@jittable(_compiled_horner)
+def horner(amps: ArrayLike, z: ArrayLike, out: Array | None = None, *, threads: int | None = None) -> Array:
+    """The polynomial Σⱼ amps[j] zʲ at every point of `z`, by Horner's rule, unfused.
+
+    Powers ascend, unlike those of `numpy.polyval`. The result is complex128 in the shape of `z`.
+
+    Examples
+    --------
+    >>> horner([1, 0, 2], [1j, 3])
+    array([-1.+0.j, 19.+0.j])
+    """
+    coefficients = ranked(converted(amps, COMPLEX128, "amps"), "amps", 1)
+
+    def task(points: Array, sums: Array, start: int) -> None:
+        _horner(coefficients, points, sums)
+
+    return over_points(task, z, COMPLEX128, "z", out, STEP_COST * (len(coefficients) + 4), threads)
+
+
+def _compiled_cis(turns: Any, out: Any = None) -> Array:
+    phases = converted(turns, FLOAT64, "turns")
+    shaped, rotors = results_for(phases, out)
+    _cis(flat(phases), rotors)
+    return deliver(rotors, shaped)
+
+
+@jittable(_compiled_cis)
+def cis(turns: ArrayLike, out: Array | None = None, *, threads: int | None = None) -> Array:
+    """exp(2πi turns), with each part within 2⁻⁵² for every finite input. Quarter turns are exact.
+
+    Examples
+    --------
+    >>> cis([0.25, 1e15 + 0.5])
+    array([ 0.+1.j, -1.+0.j])
+    """
+    return over_points(lambda x, y, start: _cis(x, y), turns, FLOAT64, "turns", out, PHASE_COST / 2, threads)
