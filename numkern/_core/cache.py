@@ -2,8 +2,8 @@
 
 Numba's own cache misses changes to other files and shares an index between processes. This one has a
 folder for each build (package source, compiler and CPU) and one checksummed file for each
-specialisation, put in place atomically. Whatever cannot be read is compiled again; whatever cannot be
-written is not kept.
+specialisation, put in place atomically. A file also holds the kernels that its own calls, so no file
+depends on another. Whatever cannot be read is compiled again; whatever cannot be written is not kept.
 """
 
 import contextlib
@@ -24,6 +24,7 @@ from numba.core.runtime import rtsys
 from numba.misc.appdirs import user_cache_dir
 
 from numkern._core import target
+from numkern._core.linking import mark_emitted, needs
 
 #: Only the most recently used builds stay on disk.
 KEPT_BUILDS = 12
@@ -55,16 +56,31 @@ def _open_build() -> None:
         shutil.rmtree(stale, ignore_errors=True)
 
 
+_loaded: dict[str, Any] = {}
+
+
+def _load(context: Any, symbol: str, needed: list[str], code: bytes) -> Any:
+    """Put one kernel into the engine, where the kernels that it needs already are."""
+    if symbol not in _loaded:
+        result = _loaded[symbol] = compiler.CompileResult._rebuild(context, *pickle.loads(code))
+        mark_emitted(result.library, [_loaded[name].library for name in needed])
+        result.library.kernel_entry = symbol, needed, code
+    return _loaded[symbol]
+
+
 class KernelCache:
     """The part of Numba's cache interface that a dispatcher calls."""
 
     cache_path = str(FOLDER)
 
     def __init__(self, kernel_name: str) -> None:
-        self._kernel_name = kernel_name
+        self._stem = _name(kernel_name)
 
     def _path(self, signature: tuple[Any, ...]) -> Path:
-        return FOLDER / _name(self._kernel_name, [str(argument) for argument in signature])
+        return FOLDER / f"{self._stem}-{_name(*map(str, signature))}"
+
+    def has_entries(self) -> bool:
+        return any(FOLDER.glob(f"{self._stem}-*"))
 
     def load_overload(self, signature: tuple[Any, ...], context: Any) -> Any:
         try:
@@ -77,12 +93,18 @@ class KernelCache:
         with contextlib.suppress(OSError):
             os.utime(FOLDER)
         rtsys.initialize(context)  # machine code needs the runtime, but none of the compiler's registries
-        return compiler.CompileResult._rebuild(context, *pickle.loads(payload))
+        return [_load(context, *entry) for entry in pickle.loads(payload)][-1]
 
     def save_overload(self, signature: tuple[Any, ...], result: Any) -> None:
         if result.library.has_dynamic_globals:  # such code holds addresses of this process
             return
-        payload = serialize.dumps(result._reduce())
+        needed = [getattr(library, "kernel_entry", None) for library in needs(result.library)]
+        if None in needed:
+            return
+        symbols = [entry[0] for entry in needed if entry]
+        entry = result.library.kernel_entry = result.fndesc.mangled_name, symbols, serialize.dumps(result._reduce())
+        _loaded[entry[0]] = result
+        payload = pickle.dumps([*reversed(needed), entry])
         draft = FOLDER / f"{uuid.uuid4().hex}.draft"
         with contextlib.suppress(OSError):
             _open_build()
@@ -98,3 +120,9 @@ def attach(dispatcher: Any, kernel_name: str) -> None:
     hooks = (dispatcher, "_cache"), (compiler.CompileResult, "_reduce"), (compiler.CompileResult, "_rebuild")
     if _SOURCES and kernel_name.startswith("numkern.") and all(hasattr(*hook) for hook in hooks):
         dispatcher._cache = KernelCache(kernel_name)
+
+
+def is_stored(dispatcher: Any) -> bool:
+    """Whether a first call is likely to load the kernel instead of compiling it."""
+    cache = getattr(dispatcher, "_cache", None)
+    return isinstance(cache, KernelCache) and cache.has_entries()

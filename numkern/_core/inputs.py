@@ -1,4 +1,4 @@
-"""Turning what users pass into what kernels take. `converted` and `output` work in compiled code too."""
+"""Turning what users pass into what kernels take. `converted`, `output` and `ranked` work in compiled code too."""
 
 import operator
 from typing import Any, TypeAlias
@@ -9,6 +9,7 @@ from numba.core.errors import TypingError
 from numpy.typing import NDArray
 
 from numkern._core.compiler import by_type
+from numkern._core.errors import InputError
 
 Array: TypeAlias = NDArray[Any]
 
@@ -80,14 +81,21 @@ def _compiled_output(value: Any, dtype: Any, name: Any) -> Any:
     return lambda value, dtype, name: value
 
 
+def ranked(array: Array, name: str, ndim: int) -> Array:
+    if array.ndim != ndim:
+        raise ValueError(f"{name} must be {f'{ndim}-D' if ndim else 'one number'}, got shape {array.shape}")
+    return array
+
+
+def _compiled_ranked(array: Any, name: Any, ndim: Any) -> Any:
+    if array.ndim != ndim.literal_value:
+        raise TypingError(f"{_label(name)} must be {ndim.literal_value}-D, got {array}")
+    return lambda array, name, ndim: array
+
+
 by_type(_compiled_converted, converted)
 by_type(_compiled_output, output)
-
-
-def ranked(array: Array, name: str, *ranks: int) -> Array:
-    if array.ndim not in ranks:
-        raise ValueError(f"{name} must be {' or '.join(f'{r}-D' for r in ranks)}, got shape {array.shape}")
-    return array
+by_type(_compiled_ranked, ranked)
 
 
 def finite(array: Array, name: str) -> Array:
@@ -95,12 +103,8 @@ def finite(array: Array, name: str) -> Array:
     good = np.isfinite(array)
     if not good.all():
         index = np.unravel_index(good.argmin(), array.shape)
-        raise ValueError(f"{name} must be finite, got {array[index]}{position(index)}")
+        raise InputError("{} must be finite, got {}{:at}", name, array[index], index)
     return array
-
-
-def position(index: tuple[Any, ...]) -> str:
-    return f" at index {int(index[0]) if len(index) == 1 else tuple(map(int, index))}" if index else ""
 
 
 def integer(value: Any, name: str, lowest: int, highest: int) -> int:

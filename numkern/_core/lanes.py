@@ -18,7 +18,7 @@ from numba.core import cgutils
 from numba.core.imputils import lower_constant
 from numba.extending import NativeValue, models, register_model, unbox
 
-from numkern._core.primitives import F64, I32, I64, Definition, attributes, call_llvm, define, primitive
+from numkern._core.primitives import F64, I32, I64, Definition, Emit, attributes, call_llvm, define, primitive
 from numkern._core.target import WIDTH
 
 Lanes: TypeAlias = Any
@@ -149,7 +149,7 @@ def _register(builder: Any, typ: LanesType, lanes: Any, row: int, lane: int, cou
     return vector if vector.type.count == count else pick(builder, vector, vector, [0] * count)
 
 
-def _lanewise(args: Sequence[Any], operate: Callable[..., Any], dtype: Any = None) -> Definition:
+def _lanewise(args: Sequence[Any], operate: Callable[..., Any], dtype: Any = None) -> tuple[Any, Emit]:
     """Apply `operate` to each register of the broadcast `args`. Integer scalars convert to meet floats."""
     shape = _broadcast(args)
     common = next(kind for kind in _ELEMENTS if kind in map(_dtype, args))
@@ -237,10 +237,37 @@ _operator(abs, _intrinsic("fabs"), unary=True)
 @primitive
 def full(shape: Any, value: Any) -> Definition:
     """Lanes of `shape` that all hold the scalar `value`, or repeat a row or a column."""
-    found = _lanewise([value, LanesType(shape.shape, _dtype(value))], lambda builder, x, _: x)
-    assert found is not None
-    typ, emit = found
+    typ, emit = _lanewise([value, LanesType(shape.shape, _dtype(value))], lambda builder, x, _: x)
     return typ, lambda context, builder, _, x: emit(context, builder, x, context.get_constant_null(typ))
+
+
+@primitive
+def regroup(row: Any, shape: Any, start: Any, steps: Any) -> Definition:
+    """One row that lists, for each i and j of `shape`, lane ``start + i * steps[0] + j * steps[1]``.
+
+    It is one shuffle where the optimiser finds constants for `start` and `steps`.
+    """
+    rows, width = shape.shape.rows, shape.shape.width
+    flat = Shape(1, rows * width)
+
+    def emit(context: Any, builder: Any, lanes: Any, _: Any, first: Any, strides: Any) -> Any:
+        vectors = unpack(builder, lanes)
+        vectors = [pick(builder, v, v, [i % v.type.count for i in range(WIDTH)]) for v in vectors]
+        while len(vectors) > 1:
+            pairs = zip(vectors[::2], [*vectors[1::2], vectors[-1]])
+            vectors = [pick(builder, a, b, range(2 * a.type.count)) for a, b in pairs]
+        down, across = cgutils.unpack_tuple(builder, strides)
+        results = []
+        for _, begin, count in flat.registers:
+            result = ir.VectorType(F64, count)(None)
+            for lane in range(count):
+                i, j = divmod(min(begin + lane, flat.width - 1), width)
+                index = builder.add(first, builder.add(builder.mul(down, I64(i)), builder.mul(across, I64(j))))
+                result = builder.insert_element(result, builder.extract_element(vectors[0], index), I32(lane))
+            results.append(result)
+        return pack(builder, results)
+
+    return LanesType(flat), emit
 
 
 @primitive
@@ -250,9 +277,14 @@ def fma(a: Any, b: Any, c: Any) -> Definition:
 
 
 @primitive
-def multiply_add(a: Any, b: Any, c: Any) -> Definition:
-    """``a * b + c`` with two roundings, a register at a time, so that few products are live at once."""
-    return _lanewise([a, b, c], lambda builder, x, y, z: builder.fadd(z, builder.fmul(x, y)))
+def add_product(a: Any, b: Any, c: Any, fused: Any) -> Definition:
+    """``a * b + c``, with one rounding if the constant `fused` is true and with two if not."""
+
+    def unfused(builder: Any, x: Any, y: Any, z: Any) -> Any:
+        return builder.fadd(z, builder.fmul(x, y))
+
+    typ, emit = _lanewise([a, b, c], _intrinsic("fma") if fused.literal_value else unfused)
+    return typ, lambda context, builder, *values: emit(context, builder, *values[:3])
 
 
 @primitive

@@ -13,7 +13,7 @@ from numba.core import cgutils
 
 from numkern._core.lanes import LanesType, Shape, pack, pick, splat, unpack
 from numkern._core.primitives import F64, I32, I64, Definition, call_llvm, primitive, smaller
-from numkern._core.target import ISA
+from numkern._core.target import ISA, WIDTH
 from numkern._core.views import Parts, ViewType, stack_bytes
 
 _STORED = {types.float32: ir.FloatType(), types.float64: F64, types.complex128: F64, types.int64: I64}
@@ -24,8 +24,7 @@ class _Corner:
 
     def __init__(self, builder: Any, typ: ViewType, view: Any, shape: Shape, checked: bool) -> None:
         self.builder, self.typ, self.shape, self.checked = builder, typ, shape, checked
-        parts = Parts.of(builder, typ, view)
-        self.parts = Parts(parts.data, [I64(1), *parts.shape], [I64(0), *parts.strides]) if typ.ndim == 1 else parts
+        self.parts = Parts.of(builder, typ, view).raised(2)
         self.words = 2 if typ.dtype == types.complex128 else 1
         self.vectors = [ir.VectorType(_STORED[typ.dtype], n * self.words) for _, _, n in shape.registers]
 
@@ -83,8 +82,22 @@ class _Corner:
             source, destination = (outer, inner) if inward else (inner, outer)
             builder.store(builder.load(source, align=1), destination, align=1)
 
+    def _words(self) -> Iterator[list[Any]]:
+        """For each register, the address of every number in it."""
+        builder, word = self.builder, _STORED[self.typ.dtype].as_pointer()
+        for row, first, count in self.shape.registers:
+            lanes = range(first, min(first + count, self.shape.width))
+            items = [builder.bitcast(self.parts.at(builder, I64(row), I64(lane)), word) for lane in lanes]
+            yield [builder.gep(item, [I64(part)]) for item in items for part in range(self.words)]
+
     def read(self) -> list[Any]:
         builder = self.builder
+        if not self.checked and not self.typ.dense:
+            values = [vector(None) for vector in self.vectors]
+            for i, addresses in enumerate(self._words()):
+                for lane, address in enumerate(addresses):
+                    values[i] = builder.insert_element(values[i], builder.load(address, align=1), I32(lane))
+            return values
         slots = [cgutils.alloca_once(builder, vector) for vector in self.vectors]
 
         def direct(columns: Any) -> None:
@@ -109,6 +122,11 @@ class _Corner:
 
     def write(self, values: list[Any]) -> None:
         builder = self.builder
+        if not self.checked and not self.typ.dense:
+            for value, addresses in zip(values, self._words()):
+                for lane, address in enumerate(addresses):
+                    builder.store(builder.extract_element(value, I32(lane)), address, align=1)
+            return
 
         def direct(columns: Any) -> None:
             # Last row first: one that is past the edge lands on the view's last, which then overwrites it.
@@ -116,6 +134,11 @@ class _Corner:
             for value, (vector, address, mask) in reversed(places) if self.checked else places:
                 if mask is None:
                     builder.store(value, address, align=1)
+                elif columns is None:
+                    # A masked store would stall a later load of the memory that it only seems to cover.
+                    count = self.shape.width % WIDTH * self.words
+                    exact = pick(builder, value, value, range(count))
+                    builder.store(exact, builder.bitcast(address, exact.type.as_pointer()), align=1)
                 else:
                     args = [value, address, I32(1), mask]
                     call_llvm(builder, "masked.store", [vector, address.type], ir.VoidType(), args)
@@ -129,13 +152,7 @@ class _Corner:
         self._choose(direct, itemwise)
 
 
-def _check(view: Any, shape: Shape, checked: bool) -> None:
-    if view.ndim > 2 or not (checked or view.dense or shape.width == 1):
-        raise TypeError(f"a {view} view cannot hold whole lanes of {shape}")
-
-
 def _load(view: Any, shape: Shape, checked: bool) -> Definition:
-    _check(view, shape, checked)
     lanes = LanesType(shape, types.int64 if view.dtype == types.int64 else types.float64)
 
     def emit(context: Any, builder: Any, value: Any, _: Any) -> Any:
@@ -156,7 +173,6 @@ def _zipped(count: int) -> list[int]:
 
 def _store(view: Any, lanes: Any, checked: bool) -> Definition:
     shape = (lanes[0] if view.dtype == types.complex128 else lanes).shape
-    _check(view, shape, checked)
 
     def emit(context: Any, builder: Any, value: Any, stored: Any) -> None:
         corner = _Corner(builder, view, value, shape, checked)
@@ -189,13 +205,13 @@ def store(view: Any, lanes: Any) -> Definition:
 
 @primitive
 def load_whole(view: Any, shape: Any) -> Definition:
-    """`load` without a look at the edges, from a dense view."""
+    """`load` without a look at the edges. Unless the view is dense, it goes lane by lane."""
     return _load(view, shape.shape, checked=False)
 
 
 @primitive
 def store_whole(view: Any, lanes: Any) -> Definition:
-    """`store` without a look at the edges, to a dense view."""
+    """`store` without a look at the edges. Unless the view is dense, it goes lane by lane."""
     return _store(view, lanes, checked=False)
 
 

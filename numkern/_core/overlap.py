@@ -90,9 +90,8 @@ def _reachable(first: Integers, second: Integers, distance: int, slack: int) -> 
 def overlaps(a: View, b: View) -> bool:
     """Whether two views share a byte. Interleaved blocks of one matrix do not."""
     (a_low, a_high), (b_low, b_high) = _extent(a), _extent(b)
-    if a_high < b_low or b_high < a_low or a.size == 0 or b.size == 0:
-        return False
-    return _reachable(_axes(a), _axes(b), b_high - a_low, a.itemsize + b.itemsize - 2)
+    near = (a_high >= b_low) & (b_high >= a_low) & (a.size > 0) & (b.size > 0)
+    return near and _reachable(_axes(a), _axes(b), b_high - a_low, a.itemsize + b.itemsize - 2)
 
 
 @primitive
@@ -119,7 +118,7 @@ def _nested(view: Any) -> Definition:
 @kernel(inline=True)
 def repeats(view: View) -> bool:
     """Whether two of a view's items may share memory, as those of a broadcast view do."""
-    return not _nested(view) and view.size > 0
+    return (not _nested(view)) & (view.size > 0)
 
 
 @kernel

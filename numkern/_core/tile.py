@@ -1,7 +1,7 @@
 """The register-tile product, under every matrix product in the package."""
 
-from numkern._core.compiler import kernel
-from numkern._core.lanes import Lanes, Shape, fma, multiply_add
+from numkern._core.compiler import Constant, kernel
+from numkern._core.lanes import Lanes, Shape, add_product
 from numkern._core.memory import load, load_whole
 from numkern._core.target import REGISTERS, WIDTH
 from numkern._core.views import View
@@ -12,24 +12,32 @@ VECTOR = Shape(1, WIDTH)
 TILE = Shape(REGISTERS // 4, 2 * WIDTH)
 #: For the last columns of a matrix, when one register holds them.
 NARROW_TILE = Shape(TILE.rows, WIDTH)
+#: For its last rows, and for a vector times a matrix.
+FLAT_TILE = Shape(2, 4 * WIDTH)
 #: The block that transposes in registers.
 SQUARE = Shape(WIDTH, WIDTH)
 
 
+def fitted_tiles(rows: int, columns: int) -> tuple[Shape, Shape]:
+    """A tile of whole rows for an output of known size, and the one for its last rows."""
+    per_row = len(Shape(1, columns).registers)
+    most = max(1, min(12, (REGISTERS - 3 - per_row) // per_row))
+    height = -(-rows // -(-rows // most))
+    return Shape(height, columns), Shape(rows % height or height, columns)
+
+
 @kernel(inline=True)
-def tile_product(sums: Lanes, a: View, b: View, fused: bool) -> Lanes:
+def tile_product(sums: Lanes, a: View, b: View, fused: Constant) -> Lanes:
     """Add ``a[i, k] * b[k, j]`` to ``sums[i, j]`` for k ascending over the rows of `b`.
 
-    Each lane is one output, so the shape of `sums` changes no bit. `a` has any strides and `b` is dense.
-    Either may be float32, and either may end before the tile does. Pass a constant for `fused`.
+    Each lane is one output, so the shape of `sums` changes no bit. `a` has any strides, and `b` is
+    best dense. Either may be float32, and either may end before the tile does.
     """
     shape = sums.shape
     if b.shape[1] >= shape.width:
         for k in range(len(b)):
-            x, y = load(a[:, k:], shape.column), load_whole(b[k], shape.row)
-            sums = fma(x, y, sums) if fused else multiply_add(x, y, sums)
+            sums = add_product(load(a[:, k:], shape.column), load_whole(b[k], shape.row), sums, fused)
     else:
         for k in range(len(b)):
-            x, y = load(a[:, k:], shape.column), load(b[k], shape.row)
-            sums = fma(x, y, sums) if fused else multiply_add(x, y, sums)
+            sums = add_product(load(a[:, k:], shape.column), load(b[k], shape.row), sums, fused)
     return sums

@@ -19,10 +19,11 @@ from typing import Annotated, Any, NamedTuple, TypeAlias
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.errors import TypingError
 from numba.core.typeconv import Conversion
 from numba.extending import NativeValue, lower_cast, models, register_model, unbox
 
-from numkern._core.primitives import I64, Definition, attributes, define, primitive, smaller
+from numkern._core.primitives import I32, I64, Definition, attributes, define, primitive, smaller
 
 _BYTES = ir.IntType(8).as_pointer()
 _CACHE_LINE = 64
@@ -36,9 +37,9 @@ class ViewType(types.Type):
 
     def can_convert_from(self, context: Any, other: Any) -> Any:
         given = view_type_of(other)
-        if isinstance(given, ViewType) and (given.dtype, given.ndim) == (self.dtype, self.ndim):
-            return Conversion.safe if given.dense or not self.dense else None
-        return None
+        if not isinstance(given, ViewType) or given.dtype != self.dtype or given.dense < self.dense:
+            return None
+        return Conversion.safe if given.ndim == self.ndim or (given.ndim, self.ndim) == (2, 3) else None
 
 
 def view_type_of(given: Any) -> Any:
@@ -52,10 +53,22 @@ def of(dtype: Any, ndim: int, dense: bool = False) -> Callable[[Any], ViewType]:
     return lambda given: ViewType(dtype or given.dtype, ndim, dense)
 
 
+def as_given(ndim: int, writable: bool = False) -> Callable[[Any], ViewType]:
+    """A float64 parameter that is dense when its argument is."""
+
+    def bind(given: Any) -> ViewType:
+        if writable and not getattr(given, "mutable", True):
+            raise TypingError(f"an output must be writable, got {given}")
+        return ViewType(types.float64, ndim, getattr(view_type_of(given), "dense", False))
+
+    return bind
+
+
 #: Any view. The kernel specialises on its dtype, rank and density.
 View: TypeAlias = Annotated[Any, "view"]
 Vector: TypeAlias = Annotated[Any, of(types.float64, 1)]
 Matrix: TypeAlias = Annotated[Any, of(types.float64, 2)]
+#: A matrix passes for a stack of one.
 Stack: TypeAlias = Annotated[Any, of(types.float64, 3)]
 DenseVector: TypeAlias = Annotated[Any, of(types.float64, 1, dense=True)]
 DenseMatrix: TypeAlias = Annotated[Any, of(types.float64, 2, dense=True)]
@@ -95,6 +108,11 @@ class Parts(NamedTuple):
             data = builder.gep(data, [builder.mul(position, stride)])
         return data
 
+    def raised(self, ndim: int) -> "Parts":
+        """With leading axes of length one, up to the given rank."""
+        extra = ndim - len(self.shape)
+        return Parts(self.data, [*[I64(1)] * extra, *self.shape], [*[I64(0)] * extra, *self.strides])
+
     def join(self, builder: Any) -> Any:
         axes = [cgutils.pack_array(builder, values, I64) for values in (self.shape, self.strides)]
         return cgutils.make_anonymous_struct(builder, [builder.bitcast(self.data, _BYTES), *axes])
@@ -103,22 +121,31 @@ class Parts(NamedTuple):
 @lower_cast(types.Array, ViewType)
 def _from_array(context: Any, builder: Any, source: Any, typ: ViewType, value: Any) -> Any:
     array = context.make_array(source)(context, builder, value)
-    shape, strides = (cgutils.unpack_tuple(builder, axes, typ.ndim) for axes in (array.shape, array.strides))
-    return Parts(array.data, shape, strides).join(builder)
+    shape, strides = (cgutils.unpack_tuple(builder, axes, source.ndim) for axes in (array.shape, array.strides))
+    return Parts(array.data, shape, strides).raised(typ.ndim).join(builder)
 
 
 @lower_cast(ViewType, ViewType)
 def _loosen(context: Any, builder: Any, source: ViewType, typ: ViewType, value: Any) -> Any:
-    return Parts.of(builder, source, value).join(builder)
+    return Parts.of(builder, source, value).raised(typ.ndim).join(builder)
 
 
 @unbox(ViewType)
 def _unbox(typ: ViewType, obj: Any, c: Any) -> Any:
-    source = types.Array(typ.dtype, typ.ndim, "A", readonly=True)
-    array = c.unbox(source, obj)
-    view = _from_array(c.context, c.builder, source, typ, array.value)
-    c.context.nrt.decref(c.builder, source, array.value)  # the Python caller holds the array
-    return NativeValue(view, is_error=array.is_error)
+    """Read NumPy's public `PyArrayObject` fields. The dispatcher has checked the type, and holds the array."""
+    builder = c.builder
+    header = ir.ArrayType(ir.IntType(8), object.__basicsize__)
+    layout = ir.LiteralStructType([header, _BYTES, I32, I64.as_pointer(), I64.as_pointer()])
+    fields = builder.load(builder.bitcast(obj, layout.as_pointer()))
+    data, ndim, *axes = (builder.extract_value(fields, i) for i in range(1, 5))
+    shape, strides = [], []
+    for axis in range(-typ.ndim, 0):
+        index = builder.add(ndim, I32(axis))
+        present = builder.icmp_signed(">=", index, I32(0))
+        length, stride = (builder.load(builder.gep(a, [builder.select(present, index, I32(0))])) for a in axes)
+        shape.append(builder.select(present, length, I64(1)))
+        strides.append(builder.select(present, stride, I64(0)))
+    return NativeValue(Parts(data, shape, strides).join(builder))
 
 
 def _subscript(typ: ViewType, index: Any) -> tuple[ViewType, Callable[..., Parts]]:
@@ -224,13 +251,34 @@ def is_dense(view: Any) -> Definition:
 
 @primitive
 def restride(view: Any, shape: Any, strides: Any) -> Definition:
-    """A strided view from the same address, with the given tuples as its shape and byte strides."""
+    """A view from the same address with this shape and these byte strides. Constants can make it dense."""
 
     def emit(context: Any, builder: Any, value: Any, *axes: Any) -> Any:
         shape, strides = (cgutils.unpack_tuple(builder, values) for values in axes)
         return Parts(builder.extract_value(value, 0), shape, strides).join(builder)
 
-    return ViewType(view.dtype, len(shape), False), emit
+    return ViewType(view.dtype, len(shape), getattr(strides[-1], "literal_value", 0) == view.itemsize), emit
+
+
+@primitive
+def sized(view: Any, shape: Any) -> Definition:
+    """The same view with the given shape, unclipped. Constant sizes reach the optimiser this way."""
+
+    def emit(context: Any, builder: Any, value: Any, axes: Any) -> Any:
+        return Parts.of(builder, view, value)._replace(shape=cgutils.unpack_tuple(builder, axes)).join(builder)
+
+    return view, emit
+
+
+@primitive
+def as_column(view: Any) -> Definition:
+    """The view with a last axis of length one added."""
+
+    def emit(context: Any, builder: Any, value: Any) -> Any:
+        parts = Parts.of(builder, view, value)
+        return Parts(parts.data, [*parts.shape, I64(1)], [*parts.strides, I64(view.itemsize)]).join(builder)
+
+    return ViewType(view.dtype, view.ndim + 1, True), emit
 
 
 @primitive

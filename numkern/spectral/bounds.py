@@ -14,7 +14,7 @@ _SMALLEST = 2.0**-1074
 _FIRST_ROTOR, _PER_FIRST, _STEP_ROTOR, _LADDER_STEP = 32.0, 12.0, 24.0, 3.2360679774998
 
 
-@kernel
+@kernel(inner=True)
 def _ladder_totals(amps: Complexes, first: int) -> tuple[float, float]:
     """The sum of the magnitudes, and the sum of each times its line's relative error."""
     size = error = 0.0

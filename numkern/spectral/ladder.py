@@ -66,7 +66,7 @@ def _climb(amps: Complexes, z: DenseMatrix, sums: DenseMatrix, shape: Shape) -> 
     return shape.width
 
 
-@kernel
+@kernel(inner=True)
 def ladder(amps: Complexes, z: DenseMatrix, sums: DenseMatrix, count: int, width: int) -> None:
     """The polynomial at the first `count` points of a block. Rows 0 and 1 are real and imaginary parts."""
     done = 0
@@ -94,7 +94,7 @@ def _rotors(phases: DenseVector, out: DenseMatrix) -> None:
         store_whole(out[1, i:], sin)
 
 
-@kernel
+@kernel(inner=True)
 def sum_block(
     f: Frequencies, amps: Complexes, mirror: int, held: Complexes, t: DenseVector, width: int, sums: DenseMatrix
 ) -> None:

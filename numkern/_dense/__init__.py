@@ -1,0 +1,1 @@
+"""Dense linear algebra in a fixed order of operations, shared by the families."""

@@ -1,0 +1,30 @@
+"""Products whose sizes are compile-time constants, so that they unroll to straight code."""
+
+from numkern._core.compiler import Constant, kernel
+from numkern._core.lanes import Lanes, Shape, full
+from numkern._core.memory import load_whole, store_whole
+from numkern._core.tile import tile_product
+from numkern._core.views import View
+from numkern._dense.product import ADD, ASSIGN
+
+#: The largest size of a fixed product. Beyond it, unrolling gains nothing on `multiply`.
+FIXED_LIMIT = 32
+
+
+@kernel(inline=True)
+def meet_whole(c: View, sums: Lanes, mode: int) -> None:
+    """Assign, add or subtract a tile that fits `c` exactly."""
+    if mode != ASSIGN:
+        old = load_whole(c, sums.shape)
+        sums = old + sums if mode == ADD else old - sums
+    store_whole(c, sums)
+
+
+@kernel(inline=True)
+def fixed_product(c: View, a: View, b: View, mode: int, tiles: tuple[Shape, Shape], fused: Constant) -> None:
+    """The product on views of constant size, with the `fitted_tiles` of `c`."""
+    tile, last = tiles
+    edge = len(c) - last.rows
+    for i in range(0, edge, tile.rows):
+        meet_whole(c[i:], tile_product(full(tile, 0.0), a[i:], b, fused), mode)
+    meet_whole(c[edge:], tile_product(full(last, 0.0), a[edge:], b, fused), mode)

@@ -1,0 +1,210 @@
+"""`matmul` and `matvec`, with NumPy's broadcasting."""
+
+import functools
+import math
+from typing import Any
+
+import numpy as np
+from numba.core.errors import TypingError
+from numpy.typing import ArrayLike
+
+from numkern._core.compiler import by_type, jittable, kernel
+from numkern._core.errors import InputError
+from numkern._core.inputs import FLOAT64, Array, converted, numbers, output
+from numkern._core.overlap import check_apart
+from numkern._core.threads import is_brief, spread, team
+from numkern._core.tile import TILE
+from numkern._core.views import View, as_column
+from numkern._dense.product import ASSIGN
+from numkern.smallblas.batches import CONVERTED_AT_ONCE, Batches, batch_shape
+from numkern.smallblas.operands import NEEDS_OUT, mode_of
+from numkern.smallblas.stacks import Route, StackKernel, any_products, route
+
+Axes = tuple[int, ...]
+
+
+@functools.lru_cache(maxsize=1024)
+def _result_shape(a: Axes, b: Axes) -> Axes:
+    if a[-1] != b[-2]:
+        raise ValueError(f"a has {a[-1]} columns, so the other operand must have as many rows, got {b[-2]}")
+    return *batch_shape(a, b), a[-2], b[-1]
+
+
+@functools.lru_cache(maxsize=1024)
+def _plan(op: str, c: Axes, a: Axes, b: Axes, *strides: Axes) -> tuple[int, Route, int, float, bool]:
+    """The mode, route, count and duration of a product, and whether one direct call should do it."""
+    if c != _result_shape(a, b):
+        raise ValueError(f"out must have shape {_result_shape(a, b)}, got {c}")
+    mode, count = mode_of(op), math.prod(c[:-2])
+    way = route(a[-2], *b[-2:], mode, *(s[-2:] for s in strides))
+    nanoseconds = count * way.nanoseconds_each
+    return mode, way, count, nanoseconds, len(c) <= 3 and is_brief(None, nanoseconds)
+
+
+def _converting(products: StackKernel, c: Array, a: Array, b: Array, mode: int) -> None:
+    """Run a kernel, halving a large matrix of another dtype until its copies are small."""
+    if a.dtype != FLOAT64 and a.size > CONVERTED_AT_ONCE and (half := a.shape[1] // 2) >= TILE.rows:
+        for rows in slice(half), slice(half, None):
+            _converting(any_products, c[:, rows], a[:, rows], b, mode)
+    elif b.dtype != FLOAT64 and b.size > CONVERTED_AT_ONCE and (half := b.shape[2] // 2) >= TILE.width:
+        for columns in slice(half), slice(half, None):
+            _converting(any_products, c[..., columns], a, b[..., columns], mode)
+    else:
+        a, b = (x if x.dtype == FLOAT64 else x.astype(FLOAT64, order="C") for x in (a, b))
+        products(c, a, b, mode)
+
+
+def _strides_as_converted(x: Array) -> Axes:
+    return x.strides if x.dtype == FLOAT64 else (8 * x.shape[-1], 8)
+
+
+def _in_pieces(c: Array, a: Array, b: Array, op: str, threads: int | None) -> None:
+    batches = Batches(c, a, b) if c.shape == _result_shape(a.shape, b.shape) else None
+    sample = next(batches.between(0, 1))[1] if batches and c.size else (c, a, b)
+    mode, way, count, nanoseconds, _ = _plan(op, c.shape, a.shape, b.shape, *map(_strides_as_converted, sample))
+    assert batches is not None
+    check_apart(c, a=a, b=b)
+    products, (m, n) = way.kernel_for(count), c.shape[-2:]
+
+    def whole_matrices(start: int, stop: int) -> None:
+        for _, stacks in batches.between(start, stop):
+            _converting(products, *stacks, mode)
+
+    if count > 8 and is_brief(1, way.nanoseconds_each) or not c.size:
+        spread(whole_matrices, count if c.size else 0, nanoseconds, threads)
+        return
+    for number in range(count):
+        _, (result, left, right) = next(batches.between(number, number + 1))
+        if n > m:
+            result, left, right = (x.transpose(0, 2, 1) for x in (result, right, left))
+        _by_rows(result, left, right, mode, way.nanoseconds_each, threads)
+
+
+def _by_rows(c: Array, a: Array, b: Array, mode: int, nanoseconds: float, threads: int | None) -> None:
+    spread(lambda i, j: _converting(any_products, c[:, i:j], a[:, i:j], b, mode), c.shape[1], nanoseconds, threads, 32)
+
+
+def _multiply(c: Array, a: Array, b: Array, op: str, threads: int | None) -> None:
+    if a.dtype is b.dtype is FLOAT64 and type(op) is str and (threads is None or team(threads, 0) == 1):
+        mode, way, count, _, direct = _plan(op, c.shape, a.shape, b.shape, c.strides, a.strides, b.strides)
+        if direct:
+            return way.kernel_for(count)(c, a, b, mode)
+    mode_of(op)
+    _in_pieces(c, a, b, op, threads)
+
+
+def _result(out: Array | None, shape: Axes, op: str) -> Array:
+    if out is None:
+        if mode_of(op) != ASSIGN:
+            raise ValueError(NEEDS_OUT)
+        return np.empty(shape)
+    if output(out, FLOAT64, "out").shape != shape:
+        raise ValueError(f"out must have shape {shape}, got {out.shape}")
+    return out
+
+
+def _operand(value: Any, name: str, rank: int) -> Array:
+    array = numbers(value, FLOAT64, name)
+    if array.ndim < rank:
+        raise ValueError(f"{name} must be at least {rank}-D, got shape {array.shape}")
+    return array
+
+
+@by_type
+def _compiled_result(a: Any, b: Any, vector: Any, out: Any, mode: Any) -> Any:
+    tail = 1 if vector.literal_value else 2
+    if not (2 <= a.ndim <= 3 and tail <= b.ndim <= tail + 1):
+        raise TypingError(f"compiled products take matrices and 3-D stacks, got ranks {a.ndim} and {b.ndim}")
+    rank = tail + (a.ndim == 3 or b.ndim > tail)
+    if hasattr(out, "ndim"):
+        if out.ndim != rank:
+            raise TypingError(f"out must be {rank}-D, got {out}")
+        return lambda a, b, vector, out, mode: output(out, FLOAT64, "out")
+
+    def allocate(a: Array, b: Array, vector: bool, out: None, mode: int) -> Array:
+        if mode != ASSIGN:
+            raise InputError(NEEDS_OUT)
+        count = len(a) if a.ndim == 3 and (b.ndim == tail or len(a) != 1) else len(b)
+        shape = count, a.shape[-2], b.shape[-1]
+        return np.empty(shape[first:last])
+
+    first, last = 1 + tail - rank, 1 + tail
+    return allocate
+
+
+def _compiled_matmul(a: Any, b: Any, out: Any = None, op: str = "=") -> Array:
+    left, right, mode = converted(a, FLOAT64, "a"), converted(b, FLOAT64, "b"), mode_of(op)
+    result = _compiled_result(left, right, False, out, mode)
+    any_products(result, left, right, mode)
+    return result
+
+
+@jittable(_compiled_matmul)
+def matmul(
+    a: ArrayLike, b: ArrayLike, out: Array | None = None, op: str = "=", *, threads: int | None = None
+) -> Array:
+    """``out op a @ b``, for matrices of any size and for stacks, which broadcast as in NumPy.
+
+    Parameters
+    ----------
+    a, b : array_like
+        Of shapes (..., m, k) and (..., k, n). Transposed and strided views are read in place.
+    out : ndarray of float64, optional
+        Of shape (..., m, n) and any strides, such as a block of a larger matrix.
+    op : {"=", "+=", "-="}
+        ``"="`` never reads `out`. The others need it.
+    threads : int, optional
+        By default, all usable cores once the work repays them.
+
+    Examples
+    --------
+    >>> s = np.zeros((3, 3))
+    >>> _ = matmul([[1], [2]], [[3, 4]], s[1:, 1:], "-=")
+    >>> s
+    array([[ 0.,  0.,  0.],
+           [ 0., -3., -4.],
+           [ 0., -6., -8.]])
+    """
+    if not (type(a) is type(b) is np.ndarray and a.dtype is b.dtype is FLOAT64 and a.ndim > 1 and b.ndim > 1):
+        a, b = _operand(a, "a", 1), _operand(b, "b", 1)
+        if b.ndim == 1:
+            rows = matvec(np.atleast_2d(a), b, out if out is None or a.ndim > 1 else out[None], op, threads=threads)
+            return out if out is not None else rows if a.ndim > 1 else rows[0]
+        if a.ndim == 1:
+            return matvec(b.swapaxes(-1, -2), a, out, op, threads=threads)
+    if out is None:
+        out = _result(out, _result_shape(a.shape, b.shape), op)
+    _multiply(output(out, FLOAT64, "out"), a, b, op, threads)
+    return out
+
+
+@kernel(inline=True)
+def _columns(c: View, a: View, x: View, mode: int) -> None:
+    any_products(as_column(c), a, as_column(x), mode)
+
+
+def _compiled_matvec(a: Any, x: Any, out: Any = None, op: str = "=") -> Array:
+    left, right, mode = converted(a, FLOAT64, "a"), converted(x, FLOAT64, "x"), mode_of(op)
+    result = _compiled_result(left, right, True, out, mode)
+    _columns(result, left, right, mode)
+    return result
+
+
+@jittable(_compiled_matvec)
+def matvec(
+    a: ArrayLike, x: ArrayLike, out: Array | None = None, op: str = "=", *, threads: int | None = None
+) -> Array:
+    """``out op a @ x``, for `a` (..., m, k), `x` (..., k) and `out` (..., m). Otherwise as `matmul`.
+
+    Examples
+    --------
+    >>> matvec([[0, -1], [1, 0]], [[1, 0], [0, 2]])
+    array([[ 0.,  1.],
+           [-2.,  0.]])
+    """
+    if not (type(a) is type(x) is np.ndarray and a.dtype is x.dtype is FLOAT64 and a.ndim > 1 and x.ndim):
+        a, x = _operand(a, "a", 2), _operand(x, "x", 1)
+    columns = x[..., None]
+    out = _result(out, _result_shape(a.shape, columns.shape)[:-1], op)
+    _multiply(np.asarray(out)[..., None], a, columns, op, threads)
+    return out

@@ -1,0 +1,129 @@
+"""Kernels for stacks of products: one for every shape, and those compiled for one shape and layout."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from numkern._core.cache import is_stored
+from numkern._core.compiler import kernel
+from numkern._core.errors import InputError
+from numkern._core.lanes import Shape, add_product, full, regroup
+from numkern._core.memory import load_whole
+from numkern._core.target import WIDTH
+from numkern._core.tile import SQUARE, VECTOR, fitted_tiles
+from numkern._core.views import Stack, View, dense, restride
+from numkern._dense.fixed import FIXED_LIMIT, fixed_product, meet_whole
+from numkern._dense.product import TERM_COST, meet, multiply, turned_product
+from numkern.smallblas.operands import check_memory
+
+Strides = tuple[int, int]
+StackKernel = Callable[[Any, Any, Any, int], None]
+
+#: A shape gets its own kernel once it has spent this many nanoseconds in the general one.
+_REPAYS_COMPILING, _REPAYS_LOADING = 100e6, 2e6
+_BY_ROWS, _ACROSS_ROWS, _TURNED = range(3)
+
+
+@kernel(inline=True)
+def _item(stack: Stack, index: int) -> View:
+    """A stack of one broadcasts."""
+    return stack[index if len(stack) > 1 else 0]
+
+
+@kernel
+def any_products(c: Stack, a: Stack, b: Stack, mode: int) -> None:
+    count = len(b) if len(a) == 1 else len(a)
+    if a.shape[2] != b.shape[1] or len(b) not in (1, count):
+        raise InputError("a of shape {} cannot multiply b of shape {}", a.shape, b.shape)
+    if c.shape[1:] != (a.shape[1], b.shape[2]) or count not in (1, len(c)):
+        raise InputError("out must have shape {}, got {}", (count, a.shape[1], b.shape[2]), c.shape)
+    check_memory(c, a, b)
+    for s in range(len(c)):
+        multiply(c[s], _item(a, s), _item(b, s), mode, False)
+
+
+@kernel(inline=True)
+def _across_rows(c: View, a: View, b: View, mode: int, shapes: Any) -> None:
+    """For rows too short to fill a register: lanes run over the whole output, fed by shuffles."""
+    grid, flat_c, flat_a, flat_b = shapes
+    left, right, sums = load_whole(dense(a), flat_a), load_whole(dense(b), flat_b), full(flat_c, 0.0)
+    for k in range(len(b)):
+        x = regroup(left, grid, k * a.strides[1] // 8, (a.strides[0] // 8, 0))
+        y = regroup(right, grid, k * b.strides[0] // 8, (0, b.strides[1] // 8))
+        sums = add_product(x, y, sums, False)
+    meet_whole(c, sums, mode)
+
+
+@kernel(inline=True)
+def _turned(c: View, a: View, b: View, mode: int, tiles: tuple[Shape, Shape]) -> None:
+    """A row-major matrix times a vector: whole registers of rows by transposing, and the rest by rows."""
+    edge = len(c) - len(c) % SQUARE.rows
+    for i in range(0, edge, SQUARE.rows):
+        meet(c.T[:, i:], turned_product(full(VECTOR, 0.0), b.T, a[i:], False), mode)
+    if edge < len(c):
+        fixed_product(c[edge:], a[edge:], b, mode, tiles, False)
+
+
+def _compile(m: int, k: int, n: int, mode: int, c_strides: Strides, a_strides: Strides, b_strides: Strides) -> Any:
+    swap = m > 1 and c_strides[0] == 8 and (n > 1 or a_strides[0] == 8)
+    if swap:  # lanes run along the output's memory
+        m, n, c_strides, a_strides, b_strides = n, m, c_strides[::-1], b_strides[::-1], a_strides[::-1]
+    (c0, c1), (a0, a1), (b0, b1) = c_strides, a_strides, b_strides
+
+    def packed(rows: int, columns: int, down: int, across: int) -> bool:
+        return (rows == 1 or down == 8 * columns) and (columns == 1 or across == 8)
+
+    method, shapes = _BY_ROWS, tuple[Shape, ...](fitted_tiles(m, n))
+    if n == 1 and a1 == 8 and m >= WIDTH and k >= WIDTH // 2:
+        method, shapes = _TURNED, fitted_tiles(m % WIDTH or 1, 1)
+    elif (
+        WIDTH == 8  # narrower registers have short rows enough, and slower shuffles
+        and n < WIDTH
+        and m * n <= 2 * WIDTH
+        and k * max(m, n) <= (5 if 1 in (m, n) else 2) * WIDTH
+        and k <= 9
+        and packed(m, n, c0, c1)
+        and (packed(m, k, a0, a1) or packed(k, m, a1, a0))
+        and (packed(k, n, b0, b1) or packed(n, k, b1, b0))
+    ):
+        method, shapes = _ACROSS_ROWS, (Shape(m, n), Shape(1, m * n), Shape(1, m * k), Shape(1, k * n))
+        c1 = 8
+
+    @kernel
+    def products(c: Stack, a: Stack, b: Stack, _: int) -> None:
+        check_memory(c, a, b)
+        first, second = (b, a) if swap else (a, b)
+        for s in range(len(c)):
+            result = restride(c[s], (m, n), (c0, c1))
+            left, right = restride(_item(first, s), (m, k), (a0, a1)), restride(_item(second, s), (k, n), (b0, b1))
+            if method == _ACROSS_ROWS:
+                _across_rows(result, left, right, mode, shapes)
+            elif method == _TURNED:
+                _turned(result, left, right, mode, shapes)
+            else:
+                fixed_product(result, left, right, mode, shapes, False)
+
+    return products
+
+
+class Route:
+    """Picks the kernel for one shape and layout, by the time spent on them so far."""
+
+    def __init__(self, m: int, k: int, n: int, mode: int, *strides: Strides) -> None:
+        self.nanoseconds_each = 1.0 + TERM_COST * m * k * n + 0.06 * (m * k + k * n + m * n)
+        self._key = m, k, n, mode, *strides
+        self._fixed: StackKernel | None = None
+        self._spent, self._due = 0.0, _REPAYS_LOADING if min(m, k, n) > 0 and max(m, k, n) <= FIXED_LIMIT else None
+
+    def kernel_for(self, count: int) -> StackKernel:
+        if self._fixed is None and self._due is not None and count > 1:
+            self._spent += count * (20.0 + 2 * self.nanoseconds_each)
+            if self._spent >= self._due:
+                candidate = _compile(*self._key)
+                self._due = _REPAYS_COMPILING
+                if self._spent >= self._due or is_stored(candidate):
+                    self._fixed = candidate
+        return self._fixed or any_products
+
+
+route = functools.lru_cache(maxsize=4096)(Route)
