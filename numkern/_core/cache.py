@@ -56,16 +56,17 @@ def _open_build() -> None:
         shutil.rmtree(stale, ignore_errors=True)
 
 
-_loaded: dict[str, Any] = {}
+#: The library of each kernel that the engine holds, by symbol.
+_libraries: dict[str, Any] = {}
 
 
 def _load(context: Any, symbol: str, needed: list[str], code: bytes) -> Any:
     """Put one kernel into the engine, where the kernels that it needs already are."""
-    if symbol not in _loaded:
-        result = _loaded[symbol] = compiler.CompileResult._rebuild(context, *pickle.loads(code))
-        mark_emitted(result.library, [_loaded[name].library for name in needed])
-        result.library.kernel_entry = symbol, needed, code
-    return _loaded[symbol]
+    result = compiler.CompileResult._rebuild(context, *pickle.loads(code))
+    mark_emitted(result.library, [_libraries[name] for name in needed])
+    result.library.kernel_entry = symbol, needed, code
+    _libraries[symbol] = result.library
+    return result
 
 
 class KernelCache:
@@ -93,7 +94,11 @@ class KernelCache:
         with contextlib.suppress(OSError):
             os.utime(FOLDER)
         rtsys.initialize(context)  # machine code needs the runtime, but none of the compiler's registries
-        return [_load(context, *entry) for entry in pickle.loads(payload)][-1]
+        *needed, own = pickle.loads(payload)
+        for entry in needed:
+            if entry[0] not in _libraries:
+                _load(context, *entry)
+        return _load(context, *own)
 
     def save_overload(self, signature: tuple[Any, ...], result: Any) -> None:
         if result.library.has_dynamic_globals:  # such code holds addresses of this process
@@ -103,7 +108,7 @@ class KernelCache:
             return
         symbols = [entry[0] for entry in needed if entry]
         entry = result.library.kernel_entry = result.fndesc.mangled_name, symbols, serialize.dumps(result._reduce())
-        _loaded[entry[0]] = result
+        _libraries[entry[0]] = result.library
         payload = pickle.dumps([*reversed(needed), entry])
         draft = FOLDER / f"{uuid.uuid4().hex}.draft"
         with contextlib.suppress(OSError):

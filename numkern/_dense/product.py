@@ -9,7 +9,7 @@ from numkern._core.lanes import Lanes, Shape, full
 from numkern._core.memory import load, load_whole, store, store_whole
 from numkern._core.threads import spread
 from numkern._core.tile import FLAT_TILE, NARROW_TILE, SQUARE, TILE, VECTOR, tile_product
-from numkern._core.views import DenseMatrix, DenseVector, Matrix, View, dense, is_dense, scratch
+from numkern._core.views import DenseMatrix, DenseVector, Matrix, View, dense, is_dense, scratch, sized
 from numkern._dense.copying import carve, copy, room_for
 
 #: How a product meets its output. The first three sum from +0.0 and meet it once.
@@ -67,12 +67,13 @@ def sweep(c: Matrix, a: Matrix, b: DenseMatrix, mode: int, fused: Constant) -> N
 def turned_product(sums: Lanes, x: Matrix, a: DenseMatrix, fused: Constant) -> Lanes:
     """Add ``x @ a.T`` to one register, for one row `x`. Squares of `a` are transposed on the way."""
     square = scratch(SQUARE.rows, SQUARE.width, np.float64)
-    for p in range(0, a.shape[1], SQUARE.width):
-        store_whole(square, load(a[:, p:], SQUARE).T)
-        if a.shape[1] - p >= SQUARE.width:
-            sums = tile_product(sums, x[:, p:], square, fused)
-        else:
-            sums = tile_product(sums, x[:, p:], square[: a.shape[1] - p], fused)
+    edge = a.shape[1] & -SQUARE.width
+    for p in range(0, edge, SQUARE.width):
+        store_whole(square, load(sized(a[:, p:], (len(a), SQUARE.width)), SQUARE).T)
+        sums = tile_product(sums, x[:, p:], square, fused)
+    if edge < a.shape[1]:
+        store_whole(square, load(a[:, edge:], SQUARE).T)
+        sums = tile_product(sums, x[:, edge:], square[: a.shape[1] - edge], fused)
     return sums
 
 

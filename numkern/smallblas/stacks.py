@@ -10,10 +10,10 @@ from numkern._core.errors import InputError
 from numkern._core.lanes import Shape, add_product, full, regroup
 from numkern._core.memory import load_whole
 from numkern._core.target import WIDTH
-from numkern._core.tile import SQUARE, VECTOR, fitted_tiles
+from numkern._core.tile import VECTOR, fitted_tiles
 from numkern._core.views import Stack, View, dense, restride
 from numkern._dense.fixed import FIXED_LIMIT, fixed_product, meet_whole
-from numkern._dense.product import TERM_COST, meet, multiply, turned_product
+from numkern._dense.product import TERM_COST, multiply, turned_product
 from numkern.smallblas.operands import check_memory
 
 Strides = tuple[int, int]
@@ -55,13 +55,13 @@ def _across_rows(c: View, a: View, b: View, mode: int, shapes: Any) -> None:
 
 
 @kernel(inline=True)
-def _turned(c: View, a: View, b: View, mode: int, tiles: tuple[Shape, Shape]) -> None:
+def _turned(c: View, a: View, x: View, mode: int, tiles: tuple[Shape, Shape]) -> None:
     """A row-major matrix times a vector: whole registers of rows by transposing, and the rest by rows."""
-    edge = len(c) - len(c) % SQUARE.rows
-    for i in range(0, edge, SQUARE.rows):
-        meet(c.T[:, i:], turned_product(full(VECTOR, 0.0), b.T, a[i:], False), mode)
+    edge = len(c) - len(c) % WIDTH
+    for i in range(0, edge, WIDTH):
+        meet_whole(c[i:].T, turned_product(full(VECTOR, 0.0), x.T, dense(a)[i:], False), mode)
     if edge < len(c):
-        fixed_product(c[edge:], a[edge:], b, mode, tiles, False)
+        fixed_product(c[edge:], a[edge:], x, mode, tiles, False)
 
 
 def _compile(m: int, k: int, n: int, mode: int, c_strides: Strides, a_strides: Strides, b_strides: Strides) -> Any:
@@ -73,7 +73,7 @@ def _compile(m: int, k: int, n: int, mode: int, c_strides: Strides, a_strides: S
     def packed(rows: int, columns: int, down: int, across: int) -> bool:
         return (rows == 1 or down == 8 * columns) and (columns == 1 or across == 8)
 
-    method, shapes = _BY_ROWS, tuple[Shape, ...](fitted_tiles(m, n))
+    method, shapes = _BY_ROWS, tuple[Any, ...](fitted_tiles(m, n))
     if n == 1 and a1 == 8 and m >= WIDTH and k >= WIDTH // 2:
         method, shapes = _TURNED, fitted_tiles(m % WIDTH or 1, 1)
     elif (
