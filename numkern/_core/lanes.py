@@ -242,6 +242,13 @@ def full(shape: Any, value: Any) -> Definition:
 
 
 @primitive
+def lane_numbers(shape: Any) -> Definition:
+    """Integer lanes that count 0, 1, 2, ... along each row."""
+    vectors = [ir.VectorType(I64, n)(list(range(lane, lane + n))) for _, lane, n in shape.shape.registers]
+    return LanesType(shape.shape, types.int64), lambda context, builder, _: pack(builder, vectors)
+
+
+@primitive
 def regroup(row: Any, shape: Any, start: Any, steps: Any) -> Definition:
     """One row that lists, for each i and j of `shape`, lane ``start + i * steps[0] + j * steps[1]``.
 

@@ -130,8 +130,8 @@ def _blocked(c: Matrix, a: Matrix, b: Matrix, mode: int, work: DenseVector, fuse
                 meet(block[i, q:], load(sums[i, q:], VECTOR), mode)
 
 
-@kernel(inner=True)
-def multiply(c: Matrix, a: Matrix, b: Matrix, mode: int, fused: Constant) -> None:
+@kernel(inline=True)
+def _multiply(c: Matrix, a: Matrix, b: Matrix, mode: int, fused: Constant) -> None:
     """The product of any size and layout. `c` overlaps neither operand."""
     if c.size == 0:
         return
@@ -152,7 +152,12 @@ def multiply(c: Matrix, a: Matrix, b: Matrix, mode: int, fused: Constant) -> Non
 
 @kernel
 def multiply_fused(c: Matrix, a: Matrix, b: Matrix, mode: int) -> None:
-    multiply(c, a, b, mode, True)
+    _multiply(c, a, b, mode, True)
+
+
+@kernel
+def multiply_unfused(c: Matrix, a: Matrix, b: Matrix, mode: int) -> None:
+    _multiply(c, a, b, mode, False)
 
 
 def shared_product(c: Any, a: Any, b: Any, mode: int, threads: int | None) -> None:

@@ -13,7 +13,7 @@ from numkern._core.target import WIDTH
 from numkern._core.tile import VECTOR, fitted_tiles
 from numkern._core.views import Stack, View, dense, restride
 from numkern._dense.fixed import FIXED_LIMIT, fixed_product, meet_whole
-from numkern._dense.product import TERM_COST, multiply, turned_product
+from numkern._dense.product import TERM_COST, multiply_unfused, turned_product
 from numkern.smallblas.operands import check_memory
 
 Strides = tuple[int, int]
@@ -39,7 +39,7 @@ def any_products(c: Stack, a: Stack, b: Stack, mode: int) -> None:
         raise InputError("out must have shape {}, got {}", (count, a.shape[1], b.shape[2]), c.shape)
     check_memory(c, a, b)
     for s in range(len(c)):
-        multiply(c[s], _item(a, s), _item(b, s), mode, False)
+        multiply_unfused(c[s], _item(a, s), _item(b, s), mode)
 
 
 @kernel(inline=True)

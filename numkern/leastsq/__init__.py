@@ -1,0 +1,23 @@
+"""Least squares over more rows than memory holds, with one answer for every chunking.
+
+`NormalEquations` accumulates G = DᵀD and B = DᵀR in an order that depends on row numbers alone, so
+chunks, threads and machines can share the work without changing a bit. `lstsq` drives it, and raises
+the precision by itself when the problem needs that.
+
+>>> import numpy as np
+>>> from numkern import leastsq
+>>> x = np.arange(1000.0)[:, None]
+>>> y = 3 * x[:, 0] + 2
+>>> stream = leastsq.NormalEquations(1, 1, intercept=True)
+>>> for start in range(0, 1000, 7):
+...     stream.accumulate(x[start : start + 7], y[start : start + 7])
+>>> stream.solve().coef.tobytes() == leastsq.lstsq(x, y, intercept=True).coef.tobytes()
+True
+"""
+
+from numkern.leastsq.accumulator import NormalEquations
+from numkern.leastsq.fitting import lstsq
+from numkern.leastsq.rowwise import accumulate
+from numkern.leastsq.system import Solution
+
+__all__ = ["NormalEquations", "Solution", "accumulate", "lstsq"]

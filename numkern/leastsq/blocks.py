@@ -1,0 +1,231 @@
+"""The sums of one packed block, and of a complete tree of blocks.
+
+A *node* holds the sums of some rows, as an array (words, n + 3, width) for an augmented matrix of
+`width` columns, of which the first n are unknowns. Its rows are the upper triangle of the Gram matrix
+beside the cross term, then every column's sum of squares and sum of magnitudes, then the count of rows.
+There is one word, or two for double-double.
+"""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from numkern._core.compiler import Constant, kernel
+from numkern._core.lanes import Lanes, Shape, by_register, fma, full, lane_numbers, select, sqrt
+from numkern._core.memory import load, load_whole, store, store_whole
+from numkern._core.tile import NARROW_TILE, TILE, VECTOR, tile_product
+from numkern._core.views import DenseMatrix, DenseStack, DenseVector, Integers, Vector, View, reshape, scratch, sized
+from numkern._dense.lookahead import STATE, fetch_more, look_at
+from numkern.leastsq.packing import BLOCK, PANEL, PANEL_SIZE, Chunk, columns_from, gather, open_rows, prepare
+from numkern.leastsq.twoword import Pair, add, two_sum
+
+ROW, PAIRWISE, DOUBLE_DOUBLE = SUMMATIONS = "row", "pairwise", "double-double"
+SQUARES, MAGNITUDES, COUNT = range(-3, 0)
+
+#: A block's sum of squares has a partial sum for every fourth row.
+_CHAINS = Shape(4, VECTOR.width)
+#: Two words for each sum leave room for half a tile.
+_PAIR_TILE = Shape(TILE.rows // 2, TILE.width)
+_ONE = Shape(1, 1)
+#: Rows between two requests for the next block, which is fetched only while both fit the cache.
+_STRETCH, _WIDEST_FETCHED = 32, 160
+
+
+@kernel(inline=True)
+def _column_sums(high: DenseMatrix, count: int) -> tuple[Lanes, Lanes]:
+    squares, magnitudes, chains = full(_CHAINS, 0.0), full(_CHAINS, 0.0), scratch(8, VECTOR.width, np.float64)
+    for k in range(0, count, _CHAINS.rows):
+        x = load_whole(high[k:], _CHAINS)
+        squares, magnitudes = fma(x, x, squares), magnitudes + abs(x)
+    store_whole(chains, squares)
+    store_whole(chains[4:], magnitudes)
+    return _joined(chains), _joined(chains[4:])
+
+
+@kernel(inline=True)
+def _joined(chains: DenseMatrix) -> Lanes:
+    first, second = load_whole(chains[0], VECTOR), load_whole(chains[1], VECTOR)
+    return (first + second) + (load_whole(chains[2], VECTOR) + load_whole(chains[3], VECTOR))
+
+
+@kernel(inline=True)
+def _carry(sums: Lanes, earlier: DenseStack, node: DenseStack, i: int, j: int, end: int) -> None:
+    """Add the finished subtrees on the left, smallest first, and store as much as fits above row `end`."""
+    for level in range(len(earlier)):
+        sums = load(earlier[level, i:, j:], sums.shape) + sums
+    store(node[0, i:end, j:], sums)
+
+
+@kernel(inline=True)
+def _carry_pair(sums: Pair, earlier: DenseStack, node: DenseStack, i: int, j: int, end: int) -> None:
+    shape = sums[0].shape
+    for level in range(0, len(earlier), 2):
+        sums = add((load(earlier[level, i:, j:], shape), load(earlier[level + 1, i:, j:], shape)), sums)
+    store(node[0, i:end, j:], sums[0])
+    store(node[1, i:end, j:], sums[1])
+
+
+@kernel(inline=True)
+def _tile(
+    panels: DenseVector, count: int, earlier: Any, node: Any, i: int, j: int, ahead: Any, shape: Shape, fused: Constant
+) -> None:
+    """A fused tile starts from zero and joins the tree. An unfused one continues the node's running sum."""
+    n, a, b = node.shape[1] + SQUARES, columns_from(panels, i).T, columns_from(panels, j)[:count]
+    sums = full(shape, 0.0) if fused else load(node[0, i:, j:], shape)
+    for k in range(0, count, _STRETCH):
+        fetch_more(ahead[0])
+        fetch_more(ahead[1])
+        rows = b[k : k + _STRETCH]
+        sums = tile_product(sums, sized(a[:, k:], (shape.rows, _STRETCH)), sized(rows, (len(rows), shape.width)), fused)
+    _carry(sums, earlier, node, i, j, n)
+
+
+@kernel(inline=True)
+def _add_block(panels: Any, count: int, counted: int, earlier: Any, node: Any, ahead: Any, fused: Constant) -> None:
+    n, width = node.shape[1] + SQUARES, node.shape[2]
+    extras = earlier if fused else node
+    for j in range(0, width, VECTOR.width):
+        squares, magnitudes = _column_sums(columns_from(panels[0], j), count)
+        _carry(squares, extras, node, n, j, n + 1)
+        _carry(magnitudes, extras, node, n + 1, j, n + 2)
+    _carry(full(_ONE, float(counted)), extras, node, n + 2, 0, n + 3)
+    for j in range(0, width, TILE.width):
+        for i in range(0, min(n, j + TILE.width), TILE.rows):
+            right = j + NARROW_TILE.width
+            if width <= right or i >= right:  # half the tile is past the edge, or below the diagonal
+                _tile(panels[0], count, earlier, node, i, j if width <= right else right, ahead, NARROW_TILE, fused)
+            else:
+                _tile(panels[0], count, earlier, node, i, j, ahead, TILE, fused)
+
+
+@kernel
+def _add_pairwise(panels: DenseMatrix, count: int, counted: int, earlier: DenseStack, node: DenseStack, ahead: View) -> None:
+    _add_block(panels, count, counted, earlier, node, ahead, True)
+
+
+@kernel
+def _add_in_order(panels: DenseMatrix, count: int, counted: int, earlier: DenseStack, node: DenseStack, ahead: View) -> None:
+    _add_block(panels, count, counted, earlier, node, ahead, False)
+
+
+@kernel(inline=True)
+def _exact_term(high: Lanes, low: Lanes, a: Lanes, b: Lanes) -> Pair:
+    """Add ``a * b`` to a sum that a bias keeps within a factor of two, so that its step is exact."""
+    raised = fma(a, b, high)
+    return raised, low + fma(a, b, high - raised)
+
+
+@kernel(inline=True)
+def _low_terms(high: Lanes, low: Lanes, a: Lanes, a_low: Lanes, b: Lanes, b_low: Lanes) -> Pair:
+    high, low = _exact_term(high, low, a, b)
+    return high, low + fma(a, b_low, a_low * b)
+
+
+@kernel
+def _add_exactly(panels: DenseMatrix, count: int, counted: int, earlier: DenseStack, node: DenseStack, roots: DenseMatrix) -> None:
+    """The block in double-double. By Cauchy and Schwarz no partial sum exceeds a quarter of its bias."""
+    n, width, rounded = node.shape[1] + SQUARES, node.shape[2], len(panels) > 1
+    high, low, zero = panels[0], panels[len(panels) - 1], full(VECTOR, 0.0)
+    for j in range(0, width, VECTOR.width):
+        squares, magnitudes = _column_sums(columns_from(high, j), count)
+        store_whole(roots[0, j:], 2.0 * sqrt(squares))
+        sums = 4.0 * squares, zero
+        for k in range(count):
+            x = load_whole(columns_from(high, j)[k], VECTOR)
+            x_low = load_whole(columns_from(low, j)[k], VECTOR) if rounded else zero
+            sums = _low_terms(*sums, x, x_low, x, x_low)
+        _carry_pair(two_sum(sums[0] - 4.0 * squares, sums[1]), earlier, node, n, j, n + 1)
+        _carry_pair((magnitudes, zero), earlier, node, n + 1, j, n + 2)
+    _carry_pair((full(_ONE, float(counted)), full(_ONE, 0.0)), earlier, node, n + 2, 0, n + 3)
+    column, row = _PAIR_TILE.column, _PAIR_TILE.row
+    for j in range(0, width, _PAIR_TILE.width):
+        for i in range(0, min(n, j + _PAIR_TILE.width), _PAIR_TILE.rows):
+            a, a_low, b, b_low = columns_from(high, i).T, columns_from(low, i).T, columns_from(high, j), columns_from(low, j)
+            bias = load_whole(roots.T[i:], column) * load_whole(roots[0, j:], row)
+            total, error = bias, full(_PAIR_TILE, 0.0)
+            if rounded:
+                for k in range(count):
+                    left = load_whole(a[:, k:], column), load_whole(a_low[:, k:], column)
+                    right = load_whole(b[k], row), load_whole(b_low[k], row)
+                    total, error = by_register(_low_terms, (total, error, *left, *right))
+            else:
+                for k in range(count):
+                    total, error = by_register(_exact_term, (total, error, load_whole(a[:, k:], column), load_whole(b[k], row)))
+            bias = load_whole(roots.T[i:], column) * load_whole(roots[0, j:], row)
+            _carry_pair(two_sum(total - bias, error), earlier, node, i, j, n)
+
+
+@kernel
+def add_nodes(left: DenseStack, right: DenseStack, out: DenseStack) -> None:
+    """``left + right`` in two words."""
+    for i in range(out.shape[1]):
+        for j in range(0, out.shape[2], VECTOR.width):
+            _carry_pair((load(right[0, i, j:], VECTOR), load(right[1, i, j:], VECTOR)), left, out, i, j, i + 1)
+
+
+@kernel
+def _scale(panels: DenseMatrix, width: int, m: int, factors: DenseMatrix, origin: Vector, gated: bool) -> None:
+    if len(panels) > 1:
+        prepare(panels, width, m, factors, origin, gated, True)
+    else:
+        prepare(panels, width, m, factors, origin, gated, False)
+
+
+def work_size(node: tuple[int, ...], blocks: int) -> int:
+    """The doubles of workspace for a tree of `blocks` blocks, whose nodes have the given shape."""
+    words, rows, width = node
+    return 8 + (width // PANEL + 2) * (words * PANEL_SIZE + PANEL) + (blocks - 1).bit_length() * words * rows * width
+
+
+@functools.cache
+def tree_kernel(summation: str) -> Any:
+    exact, in_order = summation == DOUBLE_DOUBLE, summation == ROW
+
+    @kernel
+    def sum_tree(chunk: Chunk, origin: Vector, work: DenseVector, out: DenseStack) -> None:
+        """Sum a power of two of blocks, or one short block, into `out`. Row order adds any rows to `out`.
+
+        With an `origin`, which has an entry for each augmented column, there is a column of ones.
+        """
+        design, target, gate, weight = chunk
+        (words, rows, width), m = out.shape, design.shape[1]
+        scaled, room = len(origin) + len(gate) + len(weight) > 0, (width // PANEL + 1) * PANEL_SIZE
+        work = work[-work.address // 8 % 8 :]
+        panels = reshape(work, (words if len(origin) + len(weight) else 1, room))
+        roots = reshape(work[words * room :], (1, width // PANEL * PANEL + PANEL))
+        stack = reshape(work[words * room + roots.size :], (64 * words, rows, width))
+        listed, ahead = scratch(1, BLOCK, np.int64)[0], scratch(2, STATE, np.int64)
+        factors, calls = scratch(2, BLOCK, np.float64), max(1, (rows + SQUARES) * width // TILE.rows // 4)
+        for start in range(0, len(design), BLOCK):
+            stop = min(start + BLOCK, len(design))
+            count = counted = open_rows(gate[start:stop] if len(gate) else gate, stop - start, listed)
+            gather(panels[0], 0, design[start:stop], listed, count)
+            gather(panels[0], width - target.shape[1], target[start:stop], listed, count)
+            if scaled:
+                for k in range(count):
+                    row = start + (listed[k] if len(gate) else k)
+                    factors[0, k] = gate[row] if len(gate) else 1.0
+                    factors[1, k] = sqrt(weight[row]) if len(weight) else 1.0
+                    counted -= factors[1, k] == 0.0
+                    if len(origin):
+                        columns_from(panels[0], m)[k, 0] = 1.0
+                _scale(panels, width, m, factors[:, :count], origin, len(gate) > 0)
+            for j in range(0, width if count % _CHAINS.rows else 0, VECTOR.width):
+                store_whole(columns_from(panels[0], j)[count:], full(_CHAINS, 0.0))
+            # Block b finishes one subtree for each trailing one in b, and lands on the level above them.
+            level = 0
+            while start // BLOCK >> level & 1 and not in_order:
+                level += 1
+            node = out if stop == len(design) or in_order else stack[level * words : (level + 1) * words]
+            upcoming = BLOCK if 4 * count > BLOCK and width <= _WIDEST_FETCHED else 0
+            look_at(ahead[0], design[stop : stop + upcoming], calls)
+            look_at(ahead[1], target[stop : stop + upcoming], calls)
+            if exact:
+                _add_exactly(panels, count, counted, stack[: level * words], node, roots)
+            elif in_order:
+                _add_in_order(panels, count, counted, stack[:0], node, ahead)
+            else:
+                _add_pairwise(panels, count, counted, stack[:level], node, ahead)
+
+    return sum_tree

@@ -1,0 +1,111 @@
+"""Rows as users pass them: their checks, and the raw form in which they wait for a whole block.
+
+A raw row is its design and target entries, its gate and its weight. A closed row is all zeros.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from numkern._core.compiler import kernel
+from numkern._core.inputs import FLOAT32, FLOAT64, Array, converted, numbers
+from numkern._core.lanes import any_lane, full
+from numkern._core.memory import load, store
+from numkern._core.tile import VECTOR
+from numkern._core.views import AnyMatrix, DenseMatrix, Vector, View
+from numkern.leastsq.packing import Chunk
+from numkern.leastsq.rowwise import as_columns, columns
+
+ABSENT = np.empty(0)
+READ_IN_PLACE = {FLOAT32, FLOAT64}
+_SCANNED_AT_ONCE = 1 << 18
+
+
+def _per_row(value: Any, name: str, rows: int) -> Array:
+    if value is None:
+        return ABSENT
+    array = numbers(value, FLOAT64, name)
+    if array.shape != (rows,):
+        raise ValueError(f"{name} must have one entry for each row, of shape {(rows,)}, got {array.shape}")
+    return array
+
+
+def checked_chunk(design: Any, target: Any, gate: Any, weight: Any, m: int, p: int) -> tuple[Chunk, bool]:
+    """A chunk of the right shapes, not yet converted, and whether its target was 1-D."""
+    design, target = numbers(design, FLOAT64, "design"), numbers(target, FLOAT64, "target")
+    if design.ndim != 2 or design.shape[1] != m:
+        raise ValueError(f"design must have shape (rows, {m}), got {design.shape}")
+    rows = len(design)
+    if target.shape != (rows, p) and (target.shape, p) != ((rows,), 1):
+        raise ValueError(f"target must have shape {(rows, p)}{f' or {(rows,)}' * (p == 1)}, got {target.shape}")
+    per_row = _per_row(gate, "gate", rows), _per_row(weight, "weight", rows)
+    return Chunk(design, as_columns(target, "target"), *per_row), target.ndim == 1
+
+
+def rows_of(chunk: Chunk, start: int, stop: int) -> Chunk:
+    return Chunk(chunk[0][start:stop], chunk[1][start:stop], chunk[2][start:stop], chunk[3][start:stop])
+
+
+def readable(chunk: Chunk) -> Chunk:
+    """The chunk in dtypes that the kernels read."""
+    design, target = (x if x.dtype in READ_IN_PLACE else converted(x, FLOAT64, "rows") for x in chunk[:2])
+    return Chunk(design, target, converted(chunk.gate, FLOAT64, "gate"), converted(chunk.weight, FLOAT64, "weight"))
+
+
+def check_values(chunk: Chunk, first_in_chunk: int, first_in_stream: int) -> None:
+    """Refuse the first open row that holds NaN, infinity or a negative weight."""
+    step = _SCANNED_AT_ONCE // (chunk.design.shape[1] + chunk.target.shape[1] + 1) + 1
+    for start in range(0, len(chunk.design), step):
+        part = readable(rows_of(chunk, start, start + step))
+        faults = []
+        for name, values in part._asdict().items():
+            bad = ~np.isfinite(values) | (values < 0) if name == "weight" else ~np.isfinite(values)
+            if len(part.gate) and len(bad):
+                bad[part.gate == 0] = False
+            if bad.any():
+                index = np.unravel_index(bad.argmax(), bad.shape)
+                faults.append((index[0], name, "".join(f", column {j}" for j in index[1:]), values[index]))
+        if faults:
+            row, name, column, value = min(faults, key=lambda fault: fault[0])
+            expected = "finite and not negative" if name == "weight" else "finite"
+            stream = f" (row {first_in_stream + start + row} of the stream)" * (first_in_stream != first_in_chunk)
+            raise ValueError(f"{name} must be {expected}, got {value} in row {first_in_chunk + start + row}{column}{stream}")
+
+
+@kernel(inline=True)
+def _copy_row(raw: View, source: View, probe: Any) -> Any:
+    for j in range(0, len(source), VECTOR.width):
+        x = load(source[j:], VECTOR)
+        store(raw[j : len(source)], x)
+        probe = probe | (x - x != 0.0)
+    return probe
+
+
+@kernel
+def stash(raw: DenseMatrix, at: int, design: AnyMatrix, target: View, gate: Vector, weight: Vector) -> bool:
+    """Write rows into `raw` from row `at` on. False if they hold something to refuse."""
+    m, probe, sound = design.shape[1], full(VECTOR, False), True
+    for k in range(len(design)):
+        row, g, w = raw[at + k], gate[k] if len(gate) else 1.0, weight[k] if len(weight) else 1.0
+        if g == 0.0:
+            for j in range(len(row)):
+                row[j] = 0.0
+        else:
+            probe = _copy_row(row[m:], columns(target)[k], _copy_row(row, design[k], probe))
+            row[len(row) - 2], row[len(row) - 1] = g, w
+            sound &= g - g == 0.0 and 0.0 <= w < np.inf
+    return sound and not any_lane(probe)
+
+
+def from_raw(raw: Array, m: int) -> Chunk:
+    """Raw rows as a chunk. Gates or weights that are all one are left out, which changes no bit."""
+    gate, weight = (ABSENT if _all_ones(column) else column for column in (raw[:, -2], raw[:, -1]))
+    return Chunk(raw[:, :m], raw[:, m:-2], gate, weight)
+
+
+@kernel
+def _all_ones(column: Vector) -> bool:
+    ones = True
+    for k in range(len(column)):
+        ones &= column[k] == 1.0
+    return ones

@@ -1,0 +1,121 @@
+"""The solution of least norm, where columns may depend on each other.
+
+Pivoted Cholesky keeps a basis of columns, and writes each dropped one as the basis times weights w.
+Moving along those dependencies changes no fitted value, and finds the least norm.
+"""
+
+import numpy as np
+
+from numkern._core.inputs import Array
+from numkern._dense.product import ASSIGN, shared_product
+from numkern.leastsq.blocks import DOUBLE_DOUBLE, SQUARES
+from numkern.leastsq.chunks import ABSENT
+from numkern.leastsq.packing import Chunk
+from numkern.leastsq.pivoted import factorise, substitute, subtract_product
+from numkern.leastsq.system import EPS, Sums
+from numkern.leastsq.tree import Summer
+
+#: The rounding noise of the inputs themselves, relative to a column's norm before the shift.
+_INPUT_NOISE = 8 * EPS
+
+
+def _product(a: Array, b: Array) -> Array:
+    out = np.empty((len(a), b.shape[1]))
+    shared_product(out, a, b, ASSIGN, None)
+    return out
+
+
+def _column_sums(a: Array) -> Array:
+    """In a fixed order, which NumPy does not promise."""
+    return _product(np.ones((1, len(a))), a)[0]
+
+
+def _column_norms(a: Array) -> Array:
+    return np.sqrt(_column_sums(a * a))
+
+
+def _two_words(x: Array) -> Array:
+    return np.stack([x, np.zeros_like(x)])
+
+
+def _system(node: Array, ridge: Array) -> tuple[Array, Array]:
+    """The symmetric matrix with `ridge` on its diagonal, and the right-hand sides, in two words."""
+    n = node.shape[1] + SQUARES
+    node = node if len(node) == 2 else _two_words(node[0])
+    a = np.where(np.tri(n, dtype=bool), node[:, :n, :n].swapaxes(1, 2), node[:, :n, :n])
+    diagonal = a.diagonal(0, 1, 2)[:, None].copy()
+    subtract_product(diagonal, _two_words(-np.ones((1, 1))), _two_words(ridge[None]))
+    a[:, np.arange(n), np.arange(n)] = diagonal[:, 0]
+    return a, node[:, :n, n:]
+
+
+def _solved(u: Array, right: Array, threads: int | None) -> Array:
+    return substitute(u, substitute(u, right, False, threads), True, threads)
+
+
+def _shares(weights: Array, basic: Array, threads: int | None) -> Array:
+    """The t that minimises |basic − weights t|² + |t|², from the smaller of its two normal equations."""
+    primal = weights.shape[1] <= len(weights)
+    design, target = (weights, basic) if primal else (weights.T, np.empty((weights.shape[1], 0)))
+    n = design.shape[1]
+    summer = Summer(n, target.shape[1], DOUBLE_DOUBLE, False)
+    a, right = _system(summer.total(Chunk(design, target, ABSENT, ABSENT), threads), np.ones(n))
+    u, order = factorise(a, a[0].diagonal() * (64 * EPS * EPS), n)
+    if u.shape[1] < n:
+        return np.full((weights.shape[1], basic.shape[1]), np.nan)
+    x = np.empty((2, n, basic.shape[1]))
+    x[:, order] = _solved(u, (right if primal else _two_words(basic))[:, order], threads)
+    if primal:
+        return x[0]
+    shares = np.zeros((2, weights.shape[1], basic.shape[1]))
+    subtract_product(shares, _two_words(-weights.T), x)
+    return shares[0]
+
+
+@np.errstate(all="ignore")  # whatever overflows ends in the error estimate
+def least_norm(
+    sums: Sums, norms: Array, unshifted: Array, ridge: float, threads: int | None
+) -> tuple[Array, int, float]:
+    """The unknowns in two words, the rank and the estimated error, which is infinite for a refusal."""
+    n, noise = sums.node.shape[1] + SQUARES, sums.noise
+    m, roots = n - (len(sums.origin) > 0), np.sqrt(norms)
+    a, right = _system(sums.node, np.where(np.arange(n) < m, ridge, 0.0))
+    blur = _INPUT_NOISE * np.sqrt(unshifted[:n])
+    floors = np.where(norms[:n] > 0, norms[:n] * np.maximum(4 * n * noise, blur * blur), 1.0)
+    floors[m:] *= 2.0**-100  # the intercept goes first
+    u, order = factorise(a, floors, n if ridge else sums.counted)
+    rank = u.shape[1]
+    kept, dropped = order[:rank], order[rank:]
+    inverse = substitute(u, _two_words(np.diag(roots[kept])), False, threads, triangular=True)[0]
+    inverse_diagonal = _column_sums(inverse * inverse)
+    trace = float(_column_sums(inverse_diagonal[:, None])[0])
+    basic, x = _solved(u, right[:, kept], threads), np.zeros(right.shape)
+    x[:, kept], error = basic, 2 * noise * trace + EPS
+    live = norms[dropped] > 0
+    if not live.any():
+        return x, rank, error
+
+    dropped, weights = dropped[live], substitute(u, u[..., rank:][..., live], True, threads)
+    scales = roots[kept, None] / roots[dropped]
+    w = np.abs(weights[0] * scales)
+    reach, z = 1 + _column_sums(w), np.abs(basic[0]) * roots[kept, None]
+    if sums.summation != DOUBLE_DOUBLE:  # in double-double, what a dropped column has left is input noise
+        leftover = np.ascontiguousarray(right[:, dropped])
+        subtract_product(leftover, a[:, dropped][..., kept], basic)
+        if (np.abs(leftover[0]) > noise * np.outer(reach * roots[dropped], roots[n:] + _column_sums(z))).any():
+            return x, rank, np.inf
+    blurred = blur[dropped] + _product(blur[None, kept], w)[0]
+    doubt = np.outer(np.sqrt(inverse_diagonal), noise * np.sqrt(trace) * reach + blurred)
+    weights[:, (w <= doubt) & (kept < m)[:, None]] = 0.0
+
+    counts = kept < m  # towards the norm
+    shares = _shares(weights[0, counts], basic[0, counts], threads)
+    subtract_product(basic, weights, _two_words(shares))
+    x[:, kept], x[0, dropped] = basic, shares
+    # How far the doubt about the remaining weights can move the shares, and with them the rest.
+    doubt = np.where(w > doubt, doubt, 0.0)
+    moved = _product((doubt / scales)[counts].T, np.abs(basic[0, counts])) * (reach * roots[dropped])[:, None]
+    bent = _product(doubt, np.abs(shares) * roots[dropped, None])
+    size = np.maximum(_column_norms(x[0] * roots[:n, None]), roots[n:])
+    relative = np.where(size > 0, (_column_norms(moved) + _column_norms(bent)) / size, 0.0)
+    return x, rank, error + relative.max(initial=0.0) if np.isfinite(shares).all() else np.inf

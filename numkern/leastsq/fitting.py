@@ -1,0 +1,137 @@
+"""`lstsq`: the passes over an input that can be read again."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from numkern._core.extras import progress_bar
+from numkern._core.inputs import FLOAT64, Array, numbers, real
+from numkern._dense.product import DEDUCT, multiply_fused
+from numkern.leastsq import cluster
+from numkern.leastsq.accumulator import NormalEquations
+from numkern.leastsq.blocks import DOUBLE_DOUBLE, PAIRWISE
+from numkern.leastsq.rowwise import as_columns
+from numkern.leastsq.solving import PrecisionError, solve_sums
+from numkern.leastsq.system import Solution
+
+#: A first pass whose estimated error is larger is repeated in double-double.
+_GOOD_ENOUGH = 1e-10
+#: Numbers read at once from an input that is not an array, and numbers in one block of residuals.
+_READ_AT_ONCE, _CACHED = 1 << 21, 1 << 16
+
+Rows = Callable[[Any, Any], tuple[Any, Any]]
+
+
+class _Table:
+    """Rows on this machine, read in slices unless they are one array already."""
+
+    def __init__(self, design: Any, target: Any, weight: Any, threads: int | None, progress: bool) -> None:
+        self._columns, self._threads, self._progress = (design, target, weight), threads, progress
+        whole = isinstance(design, np.ndarray) and isinstance(target, np.ndarray) and not progress
+        self._step = max(1, design.shape[0]) if whole else 256 * (1 + _READ_AT_ONCE // (256 * design.shape[1] + 1))
+
+    def _slices(self, step: int) -> Iterator[list[Any]]:
+        for start in range(0, max(1, self._columns[0].shape[0]), step):
+            yield [x if x is None else getattr(x, "iloc", x)[start : start + step] for x in self._columns]
+
+    def accumulated(self, label: str, *settings: Any, rows: Rows | None = None) -> NormalEquations:
+        total = NormalEquations(*settings)
+        step = min(self._step, 256 * (1 + _CACHED // (256 * self._columns[0].shape[1] + 1))) if rows else self._step
+        with progress_bar(self._progress, self._columns[0].shape[0], label, "row") as advance:
+            for design, target, weight in self._slices(step):
+                total.accumulate(*(rows(design, target) if rows else (design, target)), None, weight, threads=self._threads)
+                advance(len(design))
+        return total
+
+
+def _sliceable(value: Any, name: str) -> Any:
+    """Arrays, data frames and other things that have a shape and can be sliced stay as they are."""
+    if type(value) is np.ndarray or (hasattr(value, "shape") and (hasattr(value, "iloc") or hasattr(value, "chunks"))):
+        return value
+    return numbers(value, FLOAT64, name)
+
+
+class _Residuals:
+    """Maps rows to their residuals, as the targets of a design without columns."""
+
+    def __init__(self, unknowns: Array, origin: tuple[Array, Array] | None) -> None:
+        self._unknowns, self._origin = unknowns, origin
+
+    def __call__(self, design: Any, target: Any) -> tuple[Array, Array]:
+        rows = numbers(design, FLOAT64, "design").astype(FLOAT64, copy=False)
+        residuals = as_columns(numbers(target, FLOAT64, "target"), "target").astype(FLOAT64)
+        if self._origin is not None:
+            rows, residuals = rows - self._origin[0], (residuals - self._origin[1]) - self._unknowns[-1]
+        multiply_fused(residuals, rows, self._unknowns[: rows.shape[1]], DEDUCT)
+        return rows[:, :0], residuals
+
+
+def lstsq(
+    design: ArrayLike,
+    target: ArrayLike,
+    intercept: bool = False,
+    ridge: float = 0.0,
+    weight: ArrayLike | None = None,
+    *,
+    threads: int | None = None,
+    progress: bool = False,
+) -> Solution:
+    """Minimise Σ wᵢ |dᵢ x − yᵢ|² + ridge |x|², with the least norm among equally good x.
+
+    One pass sums the normal equations. If they cannot give ten digits, or columns look dependent, a
+    second sums them in double-double. The bits do not depend on how the input is stored or chunked.
+
+    Parameters
+    ----------
+    design, target : array_like
+        Of shapes (n, m) and (n,) or (n, p): arrays, memory maps, data frames or Dask collections.
+        Rows are matched by position. Dask input runs on Dask's current scheduler.
+    intercept : bool
+        Also fit a constant, which is neither penalised nor part of the minimised norm.
+    ridge : float
+    weight : array_like, optional
+        Each row's weight, never negative.
+    threads : int, optional
+    progress : bool
+        Show a bar for each pass.
+
+    Raises
+    ------
+    ValueError
+        For NaN or infinity, with its row and column.
+    numpy.linalg.LinAlgError
+        If even double-double cannot give six digits, or squares leave the range of float64.
+
+    Examples
+    --------
+    >>> fit = lstsq([[1, 1], [2, 2], [3, 3]], [3, 5, 7], intercept=True)
+    >>> fit.coef.round(12), round(fit.intercept, 12), fit.rank
+    (array([1., 1.]), 1.0, 2)
+    """
+    ridge, on_dask = real(ridge, "ridge", 0.0), any(map(cluster.is_dask, (design, target, weight)))
+    prepare = cluster.as_array if on_dask else _sliceable
+    d, r, w = prepare(design, "design"), prepare(target, "target"), weight if weight is None else prepare(weight, "weight")
+    if len(d.shape) != 2:
+        raise ValueError(f"design must be 2-D, with a column for each feature, got shape {d.shape}")
+    if len(r.shape) not in (1, 2) or r.shape[0] != d.shape[0]:
+        raise ValueError(f"target must have shape ({d.shape[0]},) or ({d.shape[0]}, p), got {r.shape}")
+    if w is not None and w.shape != d.shape[:1]:
+        raise ValueError(f"weight must have shape {d.shape[:1]}, got {w.shape}")
+    m, p = d.shape[1], r.shape[1] if len(r.shape) == 2 else 1
+    source: Any = cluster.Partitions(d, r, w, threads, progress) if on_dask else _Table(d, r, w, threads, progress)
+
+    fit, total = None, source.accumulated("sums", m, p, PAIRWISE, intercept)
+    with contextlib.suppress(PrecisionError):
+        fit = solve_sums(total._sums(), ridge, threads)
+    if fit is None or fit.dropped or fit.solution.error > _GOOD_ENOUGH:
+        total = source.accumulated("double-double sums", m, p, DOUBLE_DOUBLE, intercept)
+        fit = solve_sums(total._sums(), ridge, threads)
+    solution = fit.solution
+    if np.isnan(solution.rss).any():
+        squares = source.accumulated("residuals", 0, p, rows=_Residuals(fit.shifted, total.origin))._sums().node[0, 0]
+        rss = np.where(np.isnan(solution.rss), squares, solution.rss)
+        solution = solution._replace(rss=rss if len(r.shape) == 2 else float(rss[0]))
+    return solution

@@ -1,0 +1,103 @@
+"""`accumulate`: the bare row-order update of a Gram matrix and a cross term."""
+
+import functools
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from numkern._core.compiler import by_type, jittable, kernel
+from numkern._core.errors import InputError
+from numkern._core.inputs import FLOAT64, Array, converted, numbers, output, ranked
+from numkern._core.overlap import overlaps, repeats
+from numkern._core.threads import LONGEST_TASK, is_brief, spread
+from numkern._core.tile import TILE
+from numkern._core.views import AnyMatrix, Matrix, View, as_column
+from numkern._dense.product import CONTINUE, TERM_COST, multiply_unfused
+
+#: Rows of about this many numbers stay in cache from the Gram update to the cross term's.
+_CACHED = 1 << 15
+_CONVERTED_AT_ONCE = 1 << 20
+
+
+@kernel(inline=True)
+def _check(gram: Matrix, cross: Matrix, design: AnyMatrix, target: AnyMatrix) -> None:
+    (rows, m), p = design.shape, target.shape[1]
+    if len(target) != rows or gram.shape != (m, m) or cross.shape != (m, p):
+        raise InputError(_SHAPES, design.shape, target.shape, gram.shape, cross.shape)
+    if repeats(gram) or repeats(cross) or overlaps(gram, cross):
+        raise InputError("gram and cross must not overlap each other or themselves")
+    if overlaps(gram, design) or overlaps(gram, target) or overlaps(cross, design) or overlaps(cross, target):
+        raise InputError("gram and cross must not overlap design or target")
+
+
+_SHAPES = "design, target, gram and cross must have shapes (n, m), (n, p), (m, m) and (m, p), got {}, {}, {} and {}"
+
+
+@kernel
+def _accumulate(gram: Matrix, cross: Matrix, design: Matrix, target: Matrix, start: int, stop: int) -> None:
+    """Update rows `start` to `stop` of both sums."""
+    _check(gram, cross, design, target)
+    step = max(256, _CACHED // max(1, design.shape[1]))
+    for row in range(0, len(design), step):
+        rows = design[row : row + step]
+        multiply_unfused(gram[start:stop], rows[:, start:stop].T, rows, CONTINUE)
+        multiply_unfused(cross[start:stop].T, target[row : row + step].T, rows[:, start:stop], CONTINUE)
+
+
+@by_type
+def columns(view: Any) -> Any:
+    return (lambda view: as_column(view)) if view.ndim == 1 else (lambda view: view)
+
+
+@kernel(inline=True)
+def _whole(gram: Matrix, cross: View, design: Matrix, target: View) -> None:
+    _accumulate(gram, columns(cross), design, columns(target), 0, len(gram))
+
+
+def _compiled(gram: Array, cross: Array, design: Any, target: Any) -> None:
+    sums = output(gram, FLOAT64, "gram"), output(cross, FLOAT64, "cross")
+    _whole(*sums, converted(design, FLOAT64, "design"), converted(target, FLOAT64, "target"))
+
+
+def as_columns(array: Array, name: str) -> Array:
+    """A vector as one column, or a matrix as it is."""
+    return array[:, None] if array.ndim == 1 else ranked(array, name, 2)
+
+
+@jittable(_compiled)
+def accumulate(gram: Array, cross: Array, design: ArrayLike, target: ArrayLike, *, threads: int | None = None) -> None:
+    """Add each row's ``outer(d, d)`` to `gram` and ``outer(d, r)`` to `cross`, in row order, unfused.
+
+    These are the bits of the plain loop, however the rows are split between calls. Nothing is checked
+    for NaN. To solve the system, use `NormalEquations`.
+
+    Parameters
+    ----------
+    gram, cross : ndarray of float64
+        Of shapes (m, m) and (m, p), updated in place.
+    design, target : array_like
+        Of shapes (n, m) and (n, p). One target and its `cross` may be 1-D.
+    threads : int, optional
+
+    Examples
+    --------
+    >>> gram, cross = np.zeros((2, 2)), np.zeros(2)
+    >>> accumulate(gram, cross, [[1, 0], [1, 2]], [3, 5])
+    >>> gram.tolist(), cross.tolist()
+    ([[2.0, 2.0], [2.0, 4.0]], [8.0, 10.0])
+    """
+    sums = ranked(output(gram, FLOAT64, "gram"), "gram", 2), as_columns(output(cross, FLOAT64, "cross"), "cross")
+    d, r = ranked(numbers(design, FLOAT64, "design"), "design", 2), as_columns(numbers(target, FLOAT64, "target"), "target")
+    (rows, m), p = d.shape, r.shape[1]
+    each_row, clean = TERM_COST * (m + 8) * (m + p), d.dtype is r.dtype is FLOAT64
+    if (clean and is_brief(threads, rows * each_row)) or not rows:
+        return _accumulate(*sums, d.astype(FLOAT64, copy=False), r.astype(FLOAT64, copy=False), 0, m)
+    if len(r) != rows:
+        raise InputError(_SHAPES, d.shape, r.shape, sums[0].shape, sums[1].shape)
+    if any(np.shares_memory(total, given) for total in sums for given in (d, r)):
+        raise InputError("gram and cross must not overlap design or target")
+    step = max(256, int(LONGEST_TASK / (each_row + 1)) if clean else _CONVERTED_AT_ONCE // (m + p + 1))
+    for row in range(0, rows, step):
+        some = [given[row : row + step].astype(FLOAT64, copy=False) for given in (d, r)]
+        spread(functools.partial(_accumulate, *sums, *some), m, len(some[0]) * each_row, threads, TILE.width)

@@ -1,0 +1,117 @@
+"""What every solve shares: the sums, their noise, and the way from coefficients to a `Solution`."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from numkern._core.compiler import kernel
+from numkern._core.inputs import Array
+from numkern._core.lanes import sqrt
+from numkern._core.views import DenseMatrix, DenseStack, Stack, Vector, View
+from numkern.leastsq.blocks import COUNT, DOUBLE_DOUBLE, MAGNITUDES, ROW, SQUARES
+from numkern.leastsq.packing import BLOCK
+from numkern.leastsq.twoword import Pair, add, less_product, times, two_sum
+
+EPS = 2.0**-52
+#: The largest estimated error of a solution that is returned.
+TOLERANCE = 1e-6
+
+
+class Solution(NamedTuple):
+    """A least-squares fit. With a 1-D target, `coef` is 1-D and `intercept` and `rss` are floats.
+
+    Attributes
+    ----------
+    coef : ndarray
+        Of shape (m, p).
+    intercept : ndarray or float
+        Zero unless one was fitted.
+    rank : int
+        The number of independent columns, an intercept included.
+    rss : ndarray or float
+        The weighted sum of squared residuals, without the penalty.
+    error : float
+        An estimate of ‖S (x − x*)‖ / max(‖S x*‖, ‖y‖), where S holds the column norms.
+    """
+
+    coef: Array
+    intercept: Any
+    rank: int
+    rss: Any
+    error: float
+
+    def __repr__(self) -> str:
+        with np.printoptions(precision=6, threshold=12):
+            fields = f"coef={self.coef}, intercept={np.array(self.intercept)}, rank={self.rank}"
+            return f"Solution({fields}, rss={np.array(self.rss)}, error={self.error:.1e})"
+
+
+class Sums(NamedTuple):
+    """The node of all rows. `origin` is empty without an intercept."""
+
+    node: Array
+    summation: str
+    origin: Array
+    vector: bool
+
+    @property
+    def counted(self) -> int:
+        return int(self.node[0, COUNT, 0]) if self.node.size else 0
+
+    @property
+    def noise(self) -> float:
+        """The rounding error of an entry of the Gram matrix, scaled to a unit diagonal."""
+        rows = self.counted
+        if self.summation == ROW:
+            return EPS * (2 + rows / 8)
+        units = 2 + min(rows, BLOCK) / 8 + (rows // BLOCK).bit_length()
+        return units * (8 * EPS * EPS if self.summation == DOUBLE_DOUBLE else EPS)
+
+
+@kernel(inline=True)
+def _entry(x: View, i: int, j: int) -> Pair:
+    return x[0, i, j], x[1, i, j] if len(x) > 1 else 0.0
+
+
+@kernel
+def measure(node: DenseStack, origin: Vector, ridge: float, noise: float, columns: DenseMatrix) -> int:
+    """Fill `columns` with each column's squared norm, ridge included, and the ratio to it of that before
+    the shift. Returns the first column whose sums are out of range, or -1."""
+    n, lowest = node.shape[1] + SQUARES, 2.0**-960 if len(node) == 1 else 2.0**-800
+    m = n - (len(origin) > 0)
+    for j in range(node.shape[2]):
+        squares, penalty = _entry(node, n, j), ridge if j < m else 0.0
+        columns[0, j], columns[1, j] = squares[0] + penalty, 1.0
+        if not columns[0, j] < 2.0**1000 or (columns[0, j] < lowest and node[0, n + MAGNITUDES - SQUARES, j] > 0.0):
+            return j
+        if m < n and squares[0] > 0.0:
+            total, shift = _entry(node, min(j, m), max(j, m)), (origin[j], 0.0)
+            before = add(squares, times(shift, add(add(total, total), times(shift, _entry(node, m, m)))))
+            ratio = (before[0] + penalty) / columns[0, j]
+            columns[1, j] = max(ratio, noise) if ratio == ratio else np.inf
+    return -1
+
+
+@kernel
+def conclude(node: DenseStack, x: Stack, origin: Vector, norms: Vector, ridge: float, noise: float, out: DenseMatrix) -> bool:
+    """Fill `out` with the intercepts and with the rss, NaN where under six digits are left of it.
+
+    False if a result overflowed.
+    """
+    n, sound = x.shape[1], True
+    m = n - (len(origin) > 0)
+    for t in range(x.shape[2]):
+        rss, size = _entry(node, n, n + t), sqrt(norms[n + t])
+        intercept = add(_entry(x, m, t), (origin[n + t], 0.0)) if m < n else (0.0, 0.0)
+        for i in range(n):
+            coefficient, cross = _entry(x, i, t), _entry(node, i, n + t)
+            if i < m:
+                cross = add(cross, times(coefficient, (ridge, 0.0)))
+                intercept = less_product(intercept, coefficient, (origin[i] if m < n else 0.0, 0.0))
+            rss = less_product(rss, coefficient, cross)
+            size += sqrt(norms[i]) * abs(coefficient[0])
+        out[0, t], out[1, t] = two_sum(*intercept)[0], two_sum(*rss)[0]
+        if not out[1, t] >= 1e6 * noise * size * size:
+            out[1, t] = np.nan
+        sound &= size + abs(out[0, t]) < np.inf
+    return sound
