@@ -2,7 +2,7 @@
 
 A *node* holds the sums of some rows, as an array (words, n + 3, width) for an augmented matrix of
 `width` columns, of which the first n are unknowns. Its rows are the upper triangle of the Gram matrix
-beside the cross term, then every column's sum of squares and sum of magnitudes, then the count of rows.
+beside the cross term, then every column's sum of squares and count of blocks with a nonzero, then the count of rows.
 There is one word, or two for double-double.
 """
 
@@ -12,16 +12,16 @@ from typing import Any
 import numpy as np
 
 from numkern._core.compiler import Constant, kernel
-from numkern._core.lanes import Lanes, Shape, by_register, fma, full, lane_numbers, select, sqrt
-from numkern._core.memory import load, load_whole, store, store_whole
+from numkern._core.lanes import Lanes, Shape, any_lane, by_register, fma, full, lane_numbers, select, sqrt
+from numkern._core.memory import load, load_whole, prefetch, store, store_whole
 from numkern._core.tile import NARROW_TILE, TILE, VECTOR, tile_product
 from numkern._core.views import DenseMatrix, DenseStack, DenseVector, Integers, Vector, View, reshape, scratch, sized
 from numkern._dense.lookahead import STATE, fetch_more, look_at
-from numkern.leastsq.packing import BLOCK, PANEL, PANEL_SIZE, Chunk, columns_from, gather, open_rows, prepare
+from numkern.leastsq.packing import BLOCK, PANEL, PANEL_SIZE, Chunk, columns_from, fetch_rows, gather, open_rows, prepare
 from numkern.leastsq.twoword import Pair, add, two_sum
 
 ROW, PAIRWISE, DOUBLE_DOUBLE = SUMMATIONS = "row", "pairwise", "double-double"
-SQUARES, MAGNITUDES, COUNT = range(-3, 0)
+SQUARES, NONZERO, COUNT = range(-3, 0)
 
 #: A block's sum of squares has a partial sum for every fourth row.
 _CHAINS = Shape(4, VECTOR.width)
@@ -33,20 +33,19 @@ _STRETCH, _WIDEST_FETCHED = 32, 160
 
 
 @kernel(inline=True)
-def _column_sums(high: DenseMatrix, count: int) -> tuple[Lanes, Lanes]:
-    squares, magnitudes, chains = full(_CHAINS, 0.0), full(_CHAINS, 0.0), scratch(8, VECTOR.width, np.float64)
+def _column_sums(high: DenseMatrix, count: int, columns: int) -> tuple[Lanes, Lanes]:
+    """The sums of squares of some columns, and 1 for each that holds a nonzero, whose square may underflow."""
+    chains, stored = full(_CHAINS, 0.0), scratch(_CHAINS.rows, VECTOR.width, np.float64)
     for k in range(0, count, _CHAINS.rows):
         x = load_whole(high[k:], _CHAINS)
-        squares, magnitudes = fma(x, x, squares), magnitudes + abs(x)
-    store_whole(chains, squares)
-    store_whole(chains[4:], magnitudes)
-    return _joined(chains), _joined(chains[4:])
-
-
-@kernel(inline=True)
-def _joined(chains: DenseMatrix) -> Lanes:
-    first, second = load_whole(chains[0], VECTOR), load_whole(chains[1], VECTOR)
-    return (first + second) + (load_whole(chains[2], VECTOR) + load_whole(chains[3], VECTOR))
+        chains = fma(x, x, chains)
+    store_whole(stored, chains)
+    first, second = load_whole(stored[0], VECTOR), load_whole(stored[1], VECTOR)
+    squares = (first + second) + (load_whole(stored[2], VECTOR) + load_whole(stored[3], VECTOR))
+    nonzero = squares != 0.0
+    for k in range(count if any_lane(~nonzero & (lane_numbers(VECTOR) < columns)) else 0):
+        nonzero |= load_whole(high[k], VECTOR) != 0.0
+    return squares, select(nonzero, 1.0, 0.0)
 
 
 @kernel(inline=True)
@@ -73,6 +72,11 @@ def _tile(
     """A fused tile starts from zero and joins the tree. An unfused one continues the node's running sum."""
     n, a, b = node.shape[1] + SQUARES, columns_from(panels, i).T, columns_from(panels, j)[:count]
     sums = full(shape, 0.0) if fused else load(node[0, i:, j:], shape)
+    for level in range(len(earlier) + 1 if n > _WIDEST_FETCHED else 0):
+        far = earlier[level] if level < len(earlier) else node[0]
+        for row in range(i, i + shape.rows):
+            for offset in range(0, 8 * shape.width + 56, 64):
+                prefetch(far[row, j:], offset)
     for k in range(0, count, _STRETCH):
         fetch_more(ahead[0])
         fetch_more(ahead[1])
@@ -86,9 +90,9 @@ def _add_block(panels: Any, count: int, counted: int, earlier: Any, node: Any, a
     n, width = node.shape[1] + SQUARES, node.shape[2]
     extras = earlier if fused else node
     for j in range(0, width, VECTOR.width):
-        squares, magnitudes = _column_sums(columns_from(panels[0], j), count)
+        squares, nonzero = _column_sums(columns_from(panels[0], j), count, width - j)
         _carry(squares, extras, node, n, j, n + 1)
-        _carry(magnitudes, extras, node, n + 1, j, n + 2)
+        _carry(nonzero, extras, node, n + 1, j, n + 2)
     _carry(full(_ONE, float(counted)), extras, node, n + 2, 0, n + 3)
     for j in range(0, width, TILE.width):
         for i in range(0, min(n, j + TILE.width), TILE.rows):
@@ -128,7 +132,7 @@ def _add_exactly(panels: DenseMatrix, count: int, counted: int, earlier: DenseSt
     n, width, rounded = node.shape[1] + SQUARES, node.shape[2], len(panels) > 1
     high, low, zero = panels[0], panels[len(panels) - 1], full(VECTOR, 0.0)
     for j in range(0, width, VECTOR.width):
-        squares, magnitudes = _column_sums(columns_from(high, j), count)
+        squares, nonzero = _column_sums(columns_from(high, j), count, width - j)
         store_whole(roots[0, j:], 2.0 * sqrt(squares))
         sums = 4.0 * squares, zero
         for k in range(count):
@@ -136,7 +140,7 @@ def _add_exactly(panels: DenseMatrix, count: int, counted: int, earlier: DenseSt
             x_low = load_whole(columns_from(low, j)[k], VECTOR) if rounded else zero
             sums = _low_terms(*sums, x, x_low, x, x_low)
         _carry_pair(two_sum(sums[0] - 4.0 * squares, sums[1]), earlier, node, n, j, n + 1)
-        _carry_pair((magnitudes, zero), earlier, node, n + 1, j, n + 2)
+        _carry_pair((nonzero, zero), earlier, node, n + 1, j, n + 2)
     _carry_pair((full(_ONE, float(counted)), full(_ONE, 0.0)), earlier, node, n + 2, 0, n + 3)
     column, row = _PAIR_TILE.column, _PAIR_TILE.row
     for j in range(0, width, _PAIR_TILE.width):
@@ -195,11 +199,21 @@ def tree_kernel(summation: str) -> Any:
         panels = reshape(work, (words if len(origin) + len(weight) else 1, room))
         roots = reshape(work[words * room :], (1, width // PANEL * PANEL + PANEL))
         stack = reshape(work[words * room + roots.size :], (64 * words, rows, width))
-        listed, ahead = scratch(1, BLOCK, np.int64)[0], scratch(2, STATE, np.int64)
-        factors, calls = scratch(2, BLOCK, np.float64), max(1, (rows + SQUARES) * width // TILE.rows // 4)
+        lists, ahead = scratch(2, BLOCK, np.int64), scratch(2, STATE, np.int64)
+        listed, next_listed, coming = lists[0], lists[1], -1
+        factors, calls = scratch(2, BLOCK, np.float64), 1
+        for j in range(0, width, TILE.width):
+            calls += -(-min(rows + SQUARES, j + TILE.width) // TILE.rows) * (BLOCK // _STRETCH)
         for start in range(0, len(design), BLOCK):
             stop = min(start + BLOCK, len(design))
-            count = counted = open_rows(gate[start:stop] if len(gate) else gate, stop - start, listed)
+            count, listed, next_listed, coming = coming, next_listed, listed, -1
+            if count < 0:
+                count = open_rows(gate[start:stop] if len(gate) else gate, stop - start, listed)
+            counted = count
+            if 4 * count <= BLOCK and len(gate):
+                coming = open_rows(gate[stop : stop + BLOCK], min(BLOCK, len(gate) - stop), next_listed)
+                fetch_rows(design[stop:], next_listed[:coming])
+                fetch_rows(target[stop:], next_listed[:coming])
             gather(panels[0], 0, design[start:stop], listed, count)
             gather(panels[0], width - target.shape[1], target[start:stop], listed, count)
             if scaled:

@@ -10,7 +10,7 @@ import numpy as np
 from numkern._core.compiler import kernel
 from numkern._core.inputs import FLOAT32, FLOAT64, Array, converted, numbers
 from numkern._core.lanes import any_lane, full
-from numkern._core.memory import load, store
+from numkern._core.memory import load, prefetch, store
 from numkern._core.tile import VECTOR
 from numkern._core.views import AnyMatrix, DenseMatrix, Vector, View
 from numkern.leastsq.packing import Chunk
@@ -19,6 +19,7 @@ from numkern.leastsq.rowwise import as_columns, columns
 ABSENT = np.empty(0)
 READ_IN_PLACE = {FLOAT32, FLOAT64}
 _SCANNED_AT_ONCE = 1 << 18
+_ROWS_AT_ONCE, _BYTES_AHEAD = 16, 4096
 
 
 def _per_row(value: Any, name: str, rows: int) -> Array:
@@ -73,28 +74,31 @@ def check_values(chunk: Chunk, first_in_chunk: int, first_in_stream: int) -> Non
 
 
 @kernel(inline=True)
-def _copy_row(raw: View, source: View, probe: Any) -> Any:
-    for j in range(0, len(source), VECTOR.width):
-        x = load(source[j:], VECTOR)
-        store(raw[j : len(source)], x)
-        probe = probe | (x - x != 0.0)
-    return probe
+def _copy_checked(raw: DenseMatrix, source: AnyMatrix, gate: Vector) -> bool:
+    probe, width = full(VECTOR, False), source.shape[1]
+    for j in range(0, width, VECTOR.width):
+        for k in range(len(source)):
+            prefetch(source[k, j:], _BYTES_AHEAD)
+            x = load(source[k, j:], VECTOR) if len(gate) == 0 or gate[k] != 0.0 else full(VECTOR, 0.0)
+            store(raw[k, j:width], x)
+            probe |= x - x != 0.0
+    return not any_lane(probe)
 
 
 @kernel
 def stash(raw: DenseMatrix, at: int, design: AnyMatrix, target: View, gate: Vector, weight: Vector) -> bool:
     """Write rows into `raw` from row `at` on. False if they hold something to refuse."""
-    m, probe, sound = design.shape[1], full(VECTOR, False), True
+    sound, rows, last = True, raw[at:], raw.shape[1] - 1
+    for k in range(0, len(design), _ROWS_AT_ONCE):
+        some = gate[k:] if len(gate) else gate
+        sound &= _copy_checked(rows[k:], design[k : k + _ROWS_AT_ONCE], some)
+        sound &= _copy_checked(rows[k:, design.shape[1] :], columns(target)[k : k + _ROWS_AT_ONCE], some)
     for k in range(len(design)):
-        row, g, w = raw[at + k], gate[k] if len(gate) else 1.0, weight[k] if len(weight) else 1.0
-        if g == 0.0:
-            for j in range(len(row)):
-                row[j] = 0.0
-        else:
-            probe = _copy_row(row[m:], columns(target)[k], _copy_row(row, design[k], probe))
-            row[len(row) - 2], row[len(row) - 1] = g, w
-            sound &= g - g == 0.0 and 0.0 <= w < np.inf
-    return sound and not any_lane(probe)
+        g = gate[k] if len(gate) else 1.0
+        w = 0.0 if g == 0.0 else weight[k] if len(weight) else 1.0
+        rows[k, last - 1], rows[k, last] = g, w
+        sound &= (g - g == 0.0) & (w >= 0.0) & (w < np.inf)
+    return sound
 
 
 def from_raw(raw: Array, m: int) -> Chunk:

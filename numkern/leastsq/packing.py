@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from numkern._core.compiler import Constant, kernel
 from numkern._core.lanes import full, lane_numbers, select
-from numkern._core.memory import load, load_whole, store, store_whole
+from numkern._core.memory import load, load_whole, prefetch, store, store_whole
 from numkern._core.tile import SQUARE, TILE, VECTOR
 from numkern._core.views import AnyMatrix, DenseMatrix, DenseVector, Integers, Vector, View, dense, is_dense, reshape
 from numkern.leastsq.twoword import times, two_sum
@@ -17,7 +17,7 @@ BLOCK = 256
 PANEL = max(TILE.rows, TILE.width)
 #: The spare rows keep panels in different cache sets.
 PANEL_SIZE = (BLOCK + 4) * PANEL
-_ROWS_AT_ONCE = 32
+_ROWS_AT_ONCE, _BYTES_AHEAD = 16, 256
 
 
 class Chunk(NamedTuple):
@@ -47,6 +47,14 @@ def open_rows(gate: Vector, count: int, rows: Integers) -> int:
     return kept
 
 
+@kernel(inline=True)
+def fetch_rows(source: AnyMatrix, rows: Integers) -> None:
+    """Ask for scattered rows all at once, since the hardware cannot foresee them."""
+    for k in range(len(rows) if is_dense(source) else 0):
+        for offset in range(0, min(source.shape[1] * source.itemsize + 56, 2 * _BYTES_AHEAD), 64):
+            prefetch(source[rows[k]], offset)
+
+
 @kernel(inner=True)
 def gather(panels: DenseVector, first_column: int, source: AnyMatrix, rows: Integers, count: int) -> None:
     """Copy all rows of `source`, or `count` listed ones, to the columns from `first_column` on."""
@@ -66,6 +74,7 @@ def gather(panels: DenseVector, first_column: int, source: AnyMatrix, rows: Inte
                     store(slot[k:], load(dense(part.T)[:, k:], SQUARE).T)
             elif whole and lanes == VECTOR.width and is_dense(part):
                 for k in range(start, stop):
+                    prefetch(part[k], _BYTES_AHEAD)
                     store_whole(slot[k], load_whole(dense(part)[k], VECTOR))
             else:
                 for k in range(start, stop):

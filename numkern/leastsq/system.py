@@ -8,7 +8,7 @@ from numkern._core.compiler import kernel
 from numkern._core.inputs import Array
 from numkern._core.lanes import sqrt
 from numkern._core.views import DenseMatrix, DenseStack, Stack, Vector, View
-from numkern.leastsq.blocks import COUNT, DOUBLE_DOUBLE, MAGNITUDES, ROW, SQUARES
+from numkern.leastsq.blocks import COUNT, DOUBLE_DOUBLE, NONZERO, ROW, SQUARES
 from numkern.leastsq.packing import BLOCK
 from numkern.leastsq.twoword import Pair, add, less_product, times, two_sum
 
@@ -82,7 +82,7 @@ def measure(node: DenseStack, origin: Vector, ridge: float, noise: float, column
     for j in range(node.shape[2]):
         squares, penalty = _entry(node, n, j), ridge if j < m else 0.0
         columns[0, j], columns[1, j] = squares[0] + penalty, 1.0
-        if not columns[0, j] < 2.0**1000 or (columns[0, j] < lowest and node[0, n + MAGNITUDES - SQUARES, j] > 0.0):
+        if not columns[0, j] < 2.0**1000 or (columns[0, j] < lowest and node[0, n + NONZERO - SQUARES, j] > 0.0):
             return j
         if m < n and squares[0] > 0.0:
             total, shift = _entry(node, min(j, m), max(j, m)), (origin[j], 0.0)
