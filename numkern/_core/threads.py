@@ -49,18 +49,19 @@ def is_brief(threads: int | None, nanoseconds: float) -> bool:
 
 
 def spread(
-    task: Callable[[int, int], Result], count: int, nanoseconds: float, threads: int | None, grain: int = 1
+    task: Callable[[int, int], Result], count: int, nanoseconds: float, threads: int | None, grain: int = 1, even: bool = False
 ) -> list[Result]:
     """Call ``task(start, stop)`` on pieces of ``range(count)``, cut at multiples of `grain`.
 
     `nanoseconds` estimates the whole job on one thread. Results come back in order. If tasks raise,
     the earliest piece's exception is raised, once no task is running. An empty range is one piece.
+    `even` is for work that loses by being cut: it gets as few pieces as Ctrl-C allows.
     """
     workers = team(threads, nanoseconds)
     if (workers == 1 and nanoseconds < LONGEST_TASK) or count <= grain:
         return [task(0, count)]
     # A few pieces for each thread even out late starts and unequal cores.
-    turns = min(4, 1 + int(nanoseconds / (10 * _WORTH_A_THREAD * workers))) if workers > 1 else 1
+    turns = min(4, 1 + int(nanoseconds / (10 * _WORTH_A_THREAD * workers))) if workers > 1 and not even else 1
     grains = -(-count // grain)
     pieces = min(grains, workers * max(turns, 1 + int(nanoseconds / (LONGEST_TASK * workers))))
     waiting = iter(range(pieces))

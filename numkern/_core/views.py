@@ -78,6 +78,7 @@ Integers: TypeAlias = Annotated[Any, of(types.int64, 1)]
 #: Of any dtype, for the light kernels that convert.
 AnyVector: TypeAlias = Annotated[Any, of(None, 1)]
 AnyMatrix: TypeAlias = Annotated[Any, of(None, 2)]
+AnyStack: TypeAlias = Annotated[Any, of(None, 3)]
 
 
 @register_model(ViewType)
@@ -279,6 +280,17 @@ def as_column(view: Any) -> Definition:
         return Parts(parts.data, [*parts.shape, I64(1)], [*parts.strides, I64(view.itemsize)]).join(builder)
 
     return ViewType(view.dtype, view.ndim + 1, True), emit
+
+
+@primitive
+def as_parts(view: Any) -> Definition:
+    """A float64 or complex128 view as float64, with a last axis for the one or two parts."""
+
+    def emit(context: Any, builder: Any, value: Any) -> Any:
+        parts = Parts.of(builder, view, value)
+        return Parts(parts.data, [*parts.shape, I64(view.itemsize // 8)], [*parts.strides, I64(8)]).join(builder)
+
+    return ViewType(types.float64, view.ndim + 1, True), emit
 
 
 @primitive

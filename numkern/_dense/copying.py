@@ -1,6 +1,9 @@
 """Workspaces, and copies into them that transpose and widen in registers."""
 
-from numkern._core.compiler import kernel
+import numpy as np
+
+from numkern._core.compiler import jittable, kernel
+from numkern._core.inputs import Array
 from numkern._core.lanes import full
 from numkern._core.memory import load, load_whole, store, store_whole
 from numkern._core.tile import SQUARE, VECTOR
@@ -9,7 +12,7 @@ from numkern._core.views import AnyMatrix, DenseMatrix, DenseVector, Matrix, den
 _LINE = 8
 
 
-@kernel(inline=True)
+@jittable()
 def padded(columns: int) -> int:
     """A row length of an odd number of cache lines, so that rows spread over all cache sets."""
     return ((columns + _LINE - 1) // _LINE | 1) * _LINE
@@ -26,6 +29,13 @@ def carve(work: DenseVector, rows: int, columns: int) -> tuple[DenseMatrix, Dens
     """A matrix with aligned, padded rows from the front of `work`, and the rest of `work`."""
     aligned = work[-work.address // 8 % _LINE :]
     return sized(reshape(aligned, (rows, padded(columns))), (rows, columns)), aligned[rows * padded(columns) :]
+
+
+def aligned_zeros(rows: int, columns: int) -> Array:
+    """What `carve` gives, for Python. The padding is zero too."""
+    memory = np.zeros(rows * padded(columns) + _LINE)
+    start = -memory.ctypes.data // 8 % _LINE
+    return memory[start : start + rows * padded(columns)].reshape(rows, padded(columns))[:, :columns]
 
 
 @kernel

@@ -196,7 +196,7 @@ class SchurEliminator:
     def _reduce(self, problem: _Problem, known: Eliminated, threads: int | None) -> tuple[Array, Array, Array]:
         where, given, _, damping = problem[:4]
         order, size = damping.size, damping.shape[1]
-        s = np.zeros((order + 2, padded.py_func(order)))
+        s = np.zeros((order + 2, padded(order)))
         cost = 0.05 * size * (self._pairs * known.z.shape[1] * size + given.f.size) + order**2
         # The first block rows are the longest, so each task takes some from both ends.
         last = len(damping)

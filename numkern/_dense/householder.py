@@ -1,0 +1,114 @@
+"""The blocked Householder reduction A = Q H Qᵀ to upper Hessenberg form.
+
+A panel's reflectors multiply to I − Z Vᵀ (the WY form of Bischof and Van Loan), and Y = A Z carries
+their effect from the right. V, Y and Z are stored transposed.
+"""
+
+import numpy as np
+
+from numkern._core.compiler import kernel
+from numkern._core.exponents import binade
+from numkern._core.inputs import Array
+from numkern._core.lanes import Shape, fma, full, sqrt, total
+from numkern._core.memory import load_whole, store_whole
+from numkern._core.views import DenseMatrix, DenseVector, Matrix, Vector, as_column, dense, scratch
+from numkern._dense.copying import aligned_zeros, copy
+from numkern._dense.product import ASSIGN, DEDUCT, multiply_fused, shared_product
+
+#: Reflectors in a panel, and partial sums in a dot product. Results depend on both.
+_PANEL, _PARTIALS = 32, 8
+_DOTS = Shape(4, _PARTIALS)
+
+
+@kernel(inner=True)
+def _dots(rows: DenseMatrix, v: DenseVector, start: int, out: Vector, upwards: bool) -> None:
+    """``out = rows[:, start:] @ v[start:]``. `v` is zero before `start`, and all is padded with zeros.
+
+    Going down and up in turn finds the last rows of the previous pass still in cache.
+    """
+    stored, groups = scratch(_DOTS.rows, _PARTIALS, np.float64), -(-len(rows) // _DOTS.rows)
+    for group in range(groups):
+        i = (groups - 1 - group if upwards else group) * _DOTS.rows
+        sums = full(_DOTS, 0.0)
+        for j in range(start & -_PARTIALS, len(v), _PARTIALS):
+            sums = fma(load_whole(rows[i:, j:], _DOTS), load_whole(v[j:], _DOTS.row), sums)
+        store_whole(stored, sums)
+        for r in range(min(_DOTS.rows, len(rows) - i)):
+            out[i + r] = total(load_whole(stored[r], _DOTS.row))
+
+
+@kernel(inline=True)
+def _less_combination(x: Vector, weights: Vector, rows: Matrix) -> None:
+    multiply_fused(as_column(x).T, as_column(weights).T, rows, DEDUCT)
+
+
+@kernel(inline=True)
+def _reflector(x: DenseVector, v: DenseVector) -> float:
+    """Turn `x` into a multiple of its first axis by I − τ v vᵀ, and return τ."""
+    size = 0.0
+    for i in range(1, len(x)):
+        size = max(size, abs(x[i]))
+    v[0] = 1.0
+    if size == 0.0:
+        return 0.0
+    up, down = binade(max(size, abs(x[0])))
+    squares = 0.0
+    for i in range(len(x)):
+        squares = fma(x[i] * down, x[i] * down, squares)
+    first = x[0] * down
+    beta = -sqrt(squares) if first >= 0.0 else sqrt(squares)
+    for i in range(1, len(x)):
+        v[i], x[i] = x[i] * down / (first - beta), 0.0
+    x[0] = beta * up
+    return (beta - first) / beta
+
+
+@kernel
+def _reduce_panel(a: Matrix, k: int, vt: Matrix, yt: Matrix, zt: Matrix, work: Matrix) -> None:
+    """Reduce the columns from `k` on, one for each row of `vt`, below row `k`."""
+    n, top, column, weights = len(a), k + 1, dense(work)[0], work[1]
+    for i in range(len(vt)):
+        j, v = k + i, dense(vt)[i]
+        for r in range(n):
+            column[r] = a[r, j] if r >= top else 0.0
+        _less_combination(column[top:], vt[:i, j], yt[:i, top:])
+        _dots(dense(zt)[:i], column, top, weights, False)
+        _less_combination(column[top:], weights[:i], vt[:i, top:])
+        tau = _reflector(column[j + 1 :], v[j + 1 :])
+        _dots(dense(a)[top:], v, j + 1, yt[i, top:], i % 2 == 1)
+        _dots(dense(vt)[:i], v, j + 1, weights, False)
+        for r in range(top, n):
+            a[r, j], zt[i, r] = column[r], v[r]
+        _less_combination(yt[i, top:], weights[:i], yt[:i, top:])
+        _less_combination(zt[i, top:], weights[:i], zt[:i, top:])
+        for r in range(top, n):
+            dense(yt)[i, r] *= tau
+            dense(zt)[i, r] *= tau
+
+
+def hessenberg_form(matrix: Array, threads: int | None) -> tuple[Array, Array]:
+    """H and Q of a float64 matrix whose scale is moderate."""
+    n = len(matrix)
+    # The spare rows are for `_dots`, which reads whole groups.
+    a, vt, zt = (aligned_zeros(n + _DOTS.rows, n)[:n] for _ in range(3))
+    yt, w, q = aligned_zeros(_PANEL, n), aligned_zeros(_PANEL, n), aligned_zeros(n, n)
+    copy(a, matrix)
+    panels = [(k, min(k + _PANEL, n - 2)) for k in range(0, n - 2, _PANEL)]
+
+    def reflect(block: Array, first: Array, second: Array) -> None:
+        """block −= secondᵀ first block"""
+        between = w[: len(first), : block.shape[1]]
+        shared_product(between, first, block, ASSIGN, threads)
+        shared_product(block, second.T, between, DEDUCT, threads)
+
+    for k, end in panels:
+        _reduce_panel(a, k, vt[k:end], yt, zt[k:end], w)
+        v, z, above = vt[k:end, k + 1 :], zt[k:end, k + 1 :], np.empty((k + 1, end - k))
+        shared_product(above, a[: k + 1, k + 1 :], z.T, ASSIGN, threads)
+        shared_product(a[: k + 1, k + 1 :], above, v, DEDUCT, threads)
+        shared_product(a[k + 1 :, end:], yt[: end - k, k + 1 :].T, vt[k:end, end:], DEDUCT, threads)
+        reflect(a[k + 1 :, end:], z, v)
+    np.fill_diagonal(q, 1.0)
+    for k, end in reversed(panels):
+        reflect(q[k + 1 :, k + 1 :], vt[k:end, k + 1 :], zt[k:end, k + 1 :])
+    return a, q

@@ -1,0 +1,47 @@
+"""Balancing a state-space model by powers of two (Osborne; Parlett and Reinsch)."""
+
+import numpy as np
+
+from numkern._core.compiler import kernel
+from numkern._core.exponents import floor_log2, scaled
+from numkern._core.lanes import sqrt
+from numkern._core.views import DenseMatrix, Integers, Vector
+
+#: A chain of states spreads a correction by one state in each sweep.
+MOST_SWEEPS = 1000
+
+
+@kernel(inline=True)
+def _sum(line: Vector) -> float:
+    total = 0.0
+    for k in range(len(line)):
+        total += abs(line[k])
+    return min(total, 2.0**1023)
+
+
+@kernel
+def sweep(a: DenseMatrix, exponents: Integers) -> bool:
+    """Even out each row and column of `a` once, adding to the states' `exponents`. False if none moved.
+
+    The sums include the diagonal, so entries already below it are left alone.
+    """
+    moved, typical = False, np.nan
+    for i in range(len(a)):
+        column, row = _sum(a[:, i]), _sum(a[i])
+        if column == 0.0 or row == 0.0:
+            # Nothing opposes the other sum, so it is brought down to the size of the other states'.
+            if typical != typical:
+                typical = 0.0
+                for k in range(len(a)):
+                    typical = max(typical, sqrt(_sum(a[:, k])) * sqrt(_sum(a[k])))
+            excess = max(0, floor_log2(column + row) - floor_log2(typical if typical else 1.0) - 1)
+            step = excess if row else -excess
+        else:
+            step = (floor_log2(row) - floor_log2(column) + 1) >> 1
+            if not 0.5 * scaled(column, step) + 0.5 * scaled(row, -step) < 0.475 * column + 0.475 * row:
+                step = 0
+        for k in range(len(a) if step else 0):
+            if k != i:
+                a[k, i], a[i, k] = scaled(a[k, i], step), scaled(a[i, k], -step)
+        exponents[i], moved = exponents[i] + step, moved or step != 0
+    return moved

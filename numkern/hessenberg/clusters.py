@@ -1,0 +1,89 @@
+"""Independent eigenvectors for values that inverse iteration cannot tell apart."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from numkern._core.errors import FactorError
+from numkern._core.inputs import FLOAT64, Array
+from numkern._dense.product import DEDUCT, shared_product
+from numkern.hessenberg.iteration import Iteration, column_norms, starts
+from numkern.hessenberg.matrices import product
+
+#: Values within this many roundings of ‖H‖ form a cluster.
+_CLUSTER = 2.0**17
+#: Of a unit vector, this much outside the span of the others is independent, and this little a copy.
+_INDEPENDENT, _COPY = 0.1, 1e-6
+
+
+def _clusters(values: Array, gap: float) -> Iterator[Array]:
+    def runs(members: Array, coordinate: Array) -> list[Array]:
+        members = members[np.argsort(coordinate[members], kind="stable")]
+        edges = np.flatnonzero(np.r_[True, np.diff(coordinate[members]) > gap, True])
+        return [members[edges[i] : edges[i + 1]] for i in np.flatnonzero(np.diff(edges) > 1)]
+
+    for strip in runs(np.arange(len(values)), values.real):
+        yield from map(np.sort, runs(strip, values.imag))
+
+
+class _Basis:
+    """Orthonormal vectors as real rows. A complex vector brings itself and i times itself."""
+
+    def __init__(self, n: int, most: int, dtype: np.dtype) -> None:
+        self._words, self._count = dtype.itemsize // 8, 0
+        self._rows = np.empty((self._words * most, self._words * n))
+
+    def outside(self, vector: Array) -> tuple[Array, float]:
+        """The unit vector along the part outside the span, and that part's length."""
+        row, rows = np.array(vector).view(FLOAT64)[None], self._rows[: self._count]
+        for _ in range(2):
+            shared_product(row, product(rows, row.T, 1).T, rows, DEDUCT, 1)
+        length = float(column_norms(row.T)[0])
+        return (row[0] / (length or 1.0)).view(vector.dtype), length
+
+    def add(self, unit: Array) -> None:
+        rows = self._rows[self._count :]
+        rows[0], self._count = unit.view(FLOAT64), self._count + self._words
+        if self._words == 2:
+            rows[1, ::2], rows[1, 1::2] = -unit.imag, unit.real
+
+
+def _orthogonalised(x: Array) -> tuple[Array, Array]:
+    basis, out, lengths = _Basis(*x.shape, x.dtype), np.empty_like(x), np.empty(x.shape[1])
+    for j in range(x.shape[1]):
+        unit, lengths[j] = basis.outside(x[:, j])
+        out[:, j] = unit if lengths[j] > 1e-14 else x[:, j]
+        if lengths[j] > 1e-14:
+            basis.add(unit)
+    return out, lengths
+
+
+def _has_one_vector_each(problem: Iteration) -> bool:
+    """An unreduced Hessenberg matrix, upper or lower, has one eigenvector for each eigenvalue."""
+    h, negligible = problem.h, problem.acceptable
+    if (np.abs(h.diagonal(-1)) > negligible).all():
+        return True
+    return bool((np.abs(h.diagonal(1)) > negligible).all()) and not any(h[i, i + 2 :].any() for i in range(len(h)))
+
+
+def separate(problem: Iteration, values: Array, vectors: Array) -> None:
+    """Replace nearly dependent vectors of each cluster, by two steps of block inverse iteration."""
+    scaled = problem.scaled(values)
+    for members in _clusters(scaled, _CLUSTER * problem.rounding):
+        if _orthogonalised(vectors[:, members])[1].min() >= _INDEPENDENT:
+            continue
+        # Slightly off the eigenvalue, all its directions grow alike. The step stays exact when unscaled.
+        aside = values[members] + max(np.ldexp(problem.small * 4, -problem.exponent), 2.0**-1070)
+        block = starts(problem.n, members)
+        for _ in range(2):
+            block = _orthogonalised(problem.solve(aside, block)[0])[0]
+        good = problem.residuals(values[members], block) <= problem.acceptable
+        vectors[:, members[good]] = block[:, good]
+        lengths = _orthogonalised(vectors[:, members])[1]
+        for copy in members[lengths < _COPY]:
+            distance = scaled[members] - scaled[copy]
+            twins = np.abs(distance.real) + np.abs(distance.imag) <= problem.acceptable
+            if twins.sum() > 1 and not _has_one_vector_each(problem):
+                found = max(1, int((lengths[twins] >= _COPY).sum()))
+                message = "the eigenvalue {}{:at} is repeated {} times, and only {} independent eigenvectors were found"
+                raise FactorError(message + ": it may be defective, so list it less often", values[copy], (copy,), twins.sum(), found)

@@ -1,0 +1,94 @@
+"""`eigenvectors`: inverse iteration, each try a single solve from a fresh start."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from numkern._core.errors import FactorError
+from numkern._core.inputs import Array, finite, ranked
+from numkern.hessenberg.clusters import separate
+from numkern.hessenberg.iteration import Iteration, column_norms, starts
+from numkern.hessenberg.matrices import Reduction, given_form, product, reduced
+from numkern.hessenberg.shifted import real_or_complex
+
+#: The tries that aim for a small residual, and the most for an acceptable one.
+_EAGER_TRIES, _MOST_TRIES = 2, 8
+
+
+def _iterate(problem: Iteration, values: Array) -> tuple[Array, Array]:
+    """The best unit vector found for each value, and its residual."""
+    vectors, residuals = problem.solve(values, np.ones((problem.n, 1)))
+    for attempt in range(1, _MOST_TRIES):
+        again = np.flatnonzero(residuals > (problem.small if attempt < _EAGER_TRIES else problem.acceptable / 10))
+        if not len(again):
+            break
+        found, left = problem.solve(values[again], starts(problem.n, [attempt]))
+        better = left < residuals[again]
+        vectors[:, again[better]], residuals[again[better]] = found[:, better], left[better]
+    return vectors, residuals
+
+
+def _fix_phase(x: Array) -> None:
+    """Scale each column to a unit norm, with its largest entry real and positive."""
+    columns = np.arange(x.shape[1])
+    if x.dtype.kind == "f":
+        x /= np.copysign(column_norms(x), x[np.abs(x).argmax(axis=0), columns])
+    else:
+        squares = x.real * x.real + x.imag * x.imag
+        top = squares.argmax(axis=0), columns
+        size = np.sqrt(squares[top]) * column_norms(x)
+        re, im = x.real[top] / size, x.imag[top] / size
+        x.real, x.imag = x.real * re + x.imag * im, x.imag * re - x.real * im
+        x.imag[top] = 0.0
+    x += 0.0
+
+
+def eigenvectors(a: ArrayLike | Reduction, eigenvalues: ArrayLike, *, threads: int | None = None) -> Array:
+    """Right eigenvectors for the given eigenvalues, a column each.
+
+    Each has a unit 2-norm, and its largest entry is real and positive. The result is complex if
+    `eigenvalues` is. Repeated and clustered values get independent vectors.
+
+    Parameters
+    ----------
+    a : array_like or Reduction
+        Real and square.
+    eigenvalues : array_like
+        Any selection, to working precision, as from `numpy.linalg.eigvals`.
+    threads : int, optional
+
+    Raises
+    ------
+    numpy.linalg.LinAlgError
+        For a value that is no eigenvalue, and for one that is listed more often than independent
+        vectors are found, unless the matrix's form shows that there is only one.
+
+    Examples
+    --------
+    >>> eigenvectors([[2, 3], [0, 6]], [2, 6]).round(12)
+    array([[1. , 0.6],
+           [0. , 0.8]])
+    """
+    matrix, q = given_form(a)
+    values = finite(ranked(np.atleast_1d(real_or_complex(eigenvalues, "eigenvalues")), "eigenvalues", 1), "eigenvalues")
+    form, q = reduced(matrix, q, threads)
+    vectors, residuals = np.empty((len(matrix), len(values)), values.dtype), np.full(len(values), np.inf)
+    if not len(values):
+        return vectors
+    problem = Iteration(form, threads)
+    is_real = values.imag == 0
+    if len(matrix) and is_real.any():
+        vectors[:, is_real], residuals[is_real] = _iterate(problem, values.real[is_real])
+    if len(matrix) and not is_real.all():
+        # One solve serves a conjugate pair.
+        lower = values.imag[~is_real] < 0
+        upper, source = np.unique(np.where(lower, values[~is_real].conj(), values[~is_real]), return_inverse=True)
+        found, left = _iterate(problem, upper)
+        found = found[:, source]
+        found.imag *= np.where(lower, -1.0, 1.0)
+        vectors[:, ~is_real], residuals[~is_real] = found, left[source]
+    if (wrong := np.flatnonzero(~(residuals <= problem.acceptable))).size:
+        raise FactorError("{}{:at} is not an eigenvalue of a to working precision", values[wrong[0]], wrong[:1])
+    separate(problem, values, vectors)
+    vectors = vectors if q is None else product(q, vectors, threads)
+    _fix_phase(vectors)
+    return vectors

@@ -1,0 +1,64 @@
+"""One step of inverse iteration, and the measures that judge it."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from numkern._core.inputs import FLOAT64, Array
+from numkern.hessenberg.batch import U
+from numkern.hessenberg.matrices import product
+from numkern.hessenberg.shifted import settle, solve_reduced
+
+
+def column_norms(x: Array) -> Array:
+    """For entries of moderate size, summed in a fixed order."""
+    squares = x * x if x.dtype.kind == "f" else x.real * x.real + x.imag * x.imag
+    return np.sqrt(product(np.ones((1, len(x))), squares, 1)[0])
+
+
+def starts(n: int, keys: Sequence[int] | Array) -> Array:
+    """A column of scattered numbers in (−1, 1) for each key, from an integer hash."""
+    bits = (np.arange(1, n + 1, dtype=np.uint64)[:, None] << np.uint64(32)) + np.array(keys, np.uint64)
+    for _ in range(3):
+        bits *= np.uint64(0x9E3779B97F4A7C15)
+        bits ^= bits >> np.uint64(29)
+    return (bits.view(np.int64) >> 11 | 1) * 2.0**-52
+
+
+def divided(x: Array, divisors: Array) -> Array:
+    """Each column by a real number, in place and part by part."""
+    parts = x.view(FLOAT64)
+    parts /= np.repeat(divisors, x.itemsize // 8)
+    return x
+
+
+class Iteration:
+    """A Hessenberg matrix, scaled by 2^exponent. Residuals are on that scale."""
+
+    def __init__(self, form: tuple[Array, float, int], threads: int | None) -> None:
+        self.form, self.threads = form, threads
+        self.h, norm, self.exponent = form
+        self.n = len(self.h)
+        self.rounding = max(U * norm, self.n * 2.0**-969)
+        self.small, self.acceptable = 2 * math.sqrt(self.n) * self.rounding, 100 * self.n * self.rounding
+
+    def scaled(self, values: Array) -> Array:
+        return np.ldexp(np.ascontiguousarray(values).view(FLOAT64), self.exponent).view(values.dtype)
+
+    def solve(self, values: Array, b: Array) -> tuple[Array, Array]:
+        """Unit vectors along (H − value I)⁻¹ b, and their residuals as the solve implies them."""
+        x, exponent, _ = solve_reduced(self.form, values, b.astype(values.dtype), self.threads)
+        settle(x, exponent, False)
+        norms = column_norms(x)
+        with np.errstate(over="ignore"):
+            residuals = np.ldexp(column_norms(b) / norms, (exponent + self.exponent).clip(-4000, 4000).astype(np.intc))
+        return divided(x, norms), residuals
+
+    def residuals(self, values: Array, x: Array) -> Array:
+        """‖H x − value x‖ for each column, computed."""
+        left, mu = product(self.h, x, self.threads), self.scaled(values)
+        left.real -= mu.real * x.real - mu.imag * x.imag
+        if x.dtype.kind == "c":
+            left.imag -= mu.real * x.imag + mu.imag * x.real
+        return column_norms(left)

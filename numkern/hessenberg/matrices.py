@@ -1,0 +1,137 @@
+"""From what users pass as `a` to a Hessenberg matrix of moderate scale."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from numkern._core.compiler import jittable, kernel
+from numkern._core.errors import InputError
+from numkern._core.exponents import scaled
+from numkern._core.inputs import FLOAT64, Array, converted, finite, ranked
+from numkern._core.lanes import Shape, full, lane_numbers, larger, largest, select, total
+from numkern._core.memory import load, load_whole, store_whole
+from numkern._core.views import Matrix, dense, is_dense, scratch
+from numkern._dense.copying import copy, fill
+from numkern._dense.householder import hessenberg_form
+from numkern._dense.product import ASSIGN, shared_product
+from numkern.hessenberg.guards import moderating
+
+#: The partial sums of a row's magnitudes.
+_PARTIALS = Shape(1, 8)
+_BLOCK = 64
+
+
+class Reduction(NamedTuple):
+    """``a = q @ h @ q.T``, with `h` upper Hessenberg and `q` orthogonal."""
+
+    h: Array
+    q: Array
+
+
+@kernel
+def survey(a: Matrix) -> tuple[float, float, bool]:
+    """The largest row sum of magnitudes, the largest magnitude, and whether `a` is upper Hessenberg."""
+    if len(a) != a.shape[1]:
+        raise InputError("a must be square, got shape {}", a.shape)
+    turned, sums = scratch(_BLOCK, _BLOCK, np.float64), scratch(_BLOCK, _PARTIALS.width, np.float64)
+    norm, size, below, span = 0.0, full(_PARTIALS, 0.0), full(_PARTIALS, 0.0), len(a) if is_dense(a) else _BLOCK
+    for i in range(0, len(a), _BLOCK):
+        fill(sums, 0.0)
+        for j in range(0, len(a), span):
+            source = a[i : i + _BLOCK, j : j + span]
+            block = dense(source)
+            if not is_dense(a):
+                block = turned[: len(source), : source.shape[1]]
+                copy(block, source)
+            for r in range(len(block)):
+                row = load_whole(sums[r], _PARTIALS)
+                for c in range(0, block.shape[1], _PARTIALS.width):
+                    x = abs(load(block[r, c:], _PARTIALS))
+                    row, size = row + x, larger(x, size)
+                    below = larger(select(lane_numbers(_PARTIALS) < i + r - 1 - j - c, x, 0.0), below)
+                store_whole(sums[r], row)
+        for r in range(i, min(i + _BLOCK, len(a))):
+            row_sum = total(load_whole(sums[r - i], _PARTIALS))
+            norm = max(norm, row_sum)
+            for c in range(0 if row_sum < np.inf else len(a)):
+                if not abs(a[r, c]) < np.inf:
+                    raise InputError("a must be finite, got {}{:at}", a[r, c], (r, c))
+    return norm, largest(size), largest(below) == 0.0
+
+
+@kernel
+def _scale_into(out: Matrix, a: Matrix, exponent: int) -> None:
+    for i in range(len(a)):
+        for j in range(a.shape[1]):
+            out[i, j] = scaled(a[i, j], exponent)
+
+
+@kernel
+def _moderating(size: float) -> int:
+    return moderating(size)
+
+
+@jittable()
+def moderated(a: Array) -> tuple[Array, float, int, bool]:
+    """2^exponent `a`, copied only if its scale is extreme, its norm, the exponent, and if it is Hessenberg."""
+    norm, size, is_hessenberg = survey(a)
+    exponent = _moderating(size)
+    if exponent == 0:
+        return a, norm, exponent, is_hessenberg
+    rescaled = np.empty(a.shape)
+    _scale_into(rescaled, a, exponent)
+    return rescaled, survey(rescaled)[0], exponent, is_hessenberg
+
+
+def product(a: Array, b: Array, threads: int | None) -> Array:
+    """``a @ b`` for a real `a` and a real or complex `b`."""
+    parts = np.ascontiguousarray(b).view(FLOAT64)
+    out = np.empty((len(a), parts.shape[1]))
+    shared_product(out, a, parts, ASSIGN, threads)
+    return out.view(b.dtype)
+
+
+def given_form(a: Any) -> tuple[Array, Array | None]:
+    """The matrix and None, or the two parts of a finished reduction."""
+    if not (isinstance(a, tuple) and len(a) == 2 and np.ndim(a[0]) == 2):
+        return ranked(converted(a, FLOAT64, "a"), "a", 2), None
+    h, q = converted(a[0], FLOAT64, "h"), converted(a[1], FLOAT64, "q")
+    if q.shape != h.shape:
+        raise ValueError(f"q of a reduction must have h's shape {h.shape}, got {q.shape}")
+    # One probe finds what is not a reduction at all, at the cost of a single solve.
+    probe = (1.0 + np.arange(len(q)) % 7)[:, None]
+    if not np.abs(product(q.T, product(q, probe, None), None) - probe).max(initial=0.0) <= 1e-9:
+        finite(q, "q")
+        raise ValueError("q of a reduction must be orthogonal to float64 accuracy")
+    return h, q
+
+
+def reduced(matrix: Array, q: Array | None, threads: int | None) -> tuple[tuple[Array, float, int], Array | None]:
+    """The fields of a `Hessenberg`, and the q that leads back from it, if there is any."""
+    h, norm, exponent, is_hessenberg = moderated(matrix)
+    if is_hessenberg:
+        return (h, norm, exponent), q
+    if q is not None:
+        raise ValueError("h of a reduction must be upper Hessenberg, and it has entries below the subdiagonal")
+    h, q = hessenberg_form(h, threads)
+    return (h, survey(h)[0], exponent), q
+
+
+def reduce(a: ArrayLike | Reduction, *, threads: int | None = None) -> Reduction:
+    """Reduce a real square matrix to upper Hessenberg form, by blocked Householder reflections.
+
+    Every function here accepts the result in place of `a`, and then skips its own O(n³) reduction.
+
+    Examples
+    --------
+    >>> h, q = reduce([[1, 0, 0], [3, 1, 0], [4, 0, 1]])
+    >>> h[:, 0].round(12)
+    array([ 1., -5.,  0.])
+    """
+    (h, _, exponent), q = reduced(*given_form(a), threads)
+    if exponent:
+        _scale_into(h, h, -exponent)
+        if not np.isfinite(h).all():
+            raise ValueError("the Hessenberg form of a overflows: scale a down")
+    return Reduction(np.array(h, order="C"), np.eye(len(h)) if q is None else np.array(q, order="C"))
