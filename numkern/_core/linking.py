@@ -11,6 +11,8 @@ from typing import Any
 import llvmlite.binding as llvm
 from numba.core import codegen, compiler
 
+from numkern._core.primitives import I32
+
 
 def needs(library: Any) -> list[Any]:
     """The emitted libraries that this one calls, directly or not, each before those that it calls."""
@@ -19,6 +21,14 @@ def needs(library: Any) -> list[Any]:
 
 def mark_emitted(library: Any, needed: list[Any]) -> None:
     library.kernel_emitted, library.kernels_needed = True, needed
+
+
+def _plain_loop(module: Any) -> Any:
+    """Keep a loop of unknown length as written. Its lanes are explicit, so more copies only spill."""
+    hints = [["llvm.loop.unroll.runtime.disable"], ["llvm.loop.isvectorized", I32(1)]]
+    node = module.add_metadata([module.add_metadata(hint) for hint in hints])
+    node.operands = node, *node.operands
+    return node
 
 
 class _EmittedLibrary(codegen.JITCodeLibrary):
@@ -38,10 +48,14 @@ class _EmittedLibrary(codegen.JITCodeLibrary):
         self.kernels_needed = [known for known in self.kernels_needed if known not in added] + added
 
     def add_ir_module(self, module: Any) -> None:
-        # Dissolved into a user's function, a large kernel would defeat the removal of reference counts.
+        plain = _plain_loop(module)
         for function in module.functions:
-            if self.kernel_emitted and not function.is_declaration and "alwaysinline" not in function.attributes:
+            # Dissolved into a user's function, a large kernel would defeat the removal of reference counts.
+            if function.blocks and "alwaysinline" not in function.attributes:
                 function.attributes.add("noinline")
+            for block in function.blocks:
+                if block.is_terminated and block.terminator.opname == "br":
+                    block.terminator.set_metadata("llvm.loop", plain)
         super().add_ir_module(module)
 
     def _verify_declare_only_symbols(self) -> None:

@@ -151,6 +151,11 @@ def _multiply(c: Matrix, a: Matrix, b: Matrix, mode: int, fused: Constant) -> No
 
 
 @kernel
+def sweep_fused(c: Matrix, a: Matrix, b: DenseMatrix, mode: int) -> None:
+    sweep(c, a, b, mode, True)
+
+
+@kernel
 def multiply_fused(c: Matrix, a: Matrix, b: Matrix, mode: int) -> None:
     _multiply(c, a, b, mode, True)
 

@@ -37,9 +37,9 @@ def tile_size(n: int) -> int:
 
 
 @kernel(inline=True)
-def batch_lanes(n: int, blocks: int, shifts: int) -> int:
+def batch_lanes(blocks: int, shifts: int) -> int:
     """Enough lanes to repay reading H, and few enough to stay in cache."""
-    most = max(1, (64 if n <= 256 else 256) // blocks // WIDTH)
+    most = max(1, 256 // blocks // WIDTH)
     registers = -(-shifts // WIDTH)
     return -(-registers // max(1, -(-registers // most))) * WIDTH
 

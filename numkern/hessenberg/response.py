@@ -56,7 +56,7 @@ def _respond(
 ) -> None:
     """C (sI − H)⁻¹ B at each point, with NaN as the first entry at a pole."""
     blocks = 2 * b.shape[1] + 2
-    lanes = batch_lanes(len(h), blocks, len(s))
+    lanes = batch_lanes(blocks, len(s))
     work = np.empty(work_size(len(h), blocks, lanes) + room_for(len(c), blocks * lanes))
     _respond_in(work, lanes, Hessenberg(h, norm, scale), b, c, (b_exponents, c_exponents), s, out)
 

@@ -66,7 +66,7 @@ def _solve(h: Matrix, norm: float, scale: int, shifts: AnyVector, b: AnyMatrix, 
     """`shifts`, `b` and `x` are all real or all complex. `b` has one column, or one for each shift."""
     if x.size:
         blocks = shifts.itemsize // 4
-        lanes, step = batch_lanes(len(h), blocks, len(shifts)), b.strides[1] if b.shape[1] > 1 else 0
+        lanes, step = batch_lanes(blocks, len(shifts)), b.strides[1] if b.shape[1] > 1 else 0
         sides = restride(b, x.shape, (b.strides[0], step))
         _solve_in(np.empty(work_size(len(h), blocks, lanes)), lanes, Hessenberg(h, norm, scale), shifts, sides, x, exponent, singular)
 

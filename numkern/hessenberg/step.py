@@ -12,12 +12,12 @@ from typing import Any
 
 from numkern._core.compiler import kernel
 from numkern._core.lanes import Lanes, any_lane, full, larger
-from numkern._core.memory import load_whole, store_whole
+from numkern._core.memory import load_whole, prefetch, store_whole
 from numkern._core.target import WIDTH
 from numkern._core.tile import VECTOR
 from numkern._core.views import DenseMatrix, DenseStack, DenseVector, Matrix, View, restride
 from numkern._dense.copying import carve
-from numkern._dense.product import CONTINUE, multiply_fused
+from numkern._dense.product import CONTINUE, sweep_fused
 from numkern.hessenberg.guards import OMEGA, headroom, lane_size, rescale
 from numkern.hessenberg.scalars import Number, conj, get, mag, plus_times, put, real_less, times
 
@@ -109,6 +109,9 @@ def update(
     for stop in range(len(above), 0, -_ROWS_AT_ONCE):
         start = max(0, stop - _ROWS_AT_ONCE)
         rows = above[start:stop]
+        for i in range(start, stop):
+            for j in range(0, k + 7, 8):
+                prefetch(panel[i:, j:], 0)
         for block in range(0, above.shape[1], words):
             for lane in range(0, lanes, WIDTH):
                 last = get(lifted[k, block:, lane:], like)
@@ -117,7 +120,7 @@ def update(
                     put(entry, times(v, last) if block == v_block else plus_times(get(entry, like), v, last))
                 if stop == len(above):
                     _shift_and_scale(rows[len(rows) - 1, block:, lane:], lifted[:k, block:, lane:], constants[:, lane:], shifted, like)
-        multiply_fused(flattened(rows), panel[start:stop], flattened(lifted[:k]), CONTINUE)
+        sweep_fused(flattened(rows), panel[start:stop], flattened(lifted[:k]), CONTINUE)
 
 
 @kernel(inline=True)
