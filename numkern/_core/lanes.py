@@ -7,6 +7,7 @@ can serve both.
 """
 
 import functools
+import itertools
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -305,6 +306,30 @@ def round_even(x: Any) -> Definition:
 
 
 @primitive
+def to_single(x: Any) -> Definition:
+    """Doubles rounded to the nearest float32."""
+
+    def operate(builder: Any, value: Any) -> Any:
+        single = ir.VectorType(ir.FloatType(), value.type.count) if isinstance(x, LanesType) else ir.FloatType()
+        return builder.fpext(builder.fptrunc(value, single), value.type)
+
+    return _lanewise([x], operate)
+
+
+@primitive
+def rotated(row: Any, places: Any) -> Definition:
+    """One row of whole registers, in which each lane takes the one a constant number of places on."""
+
+    def emit(context: Any, builder: Any, lanes: Any, _: Any) -> Any:
+        vectors = unpack(builder, lanes)
+        skip, rest = divmod(places.literal_value, WIDTH)
+        ring = vectors[skip:] + vectors[: skip + 1]
+        return pack(builder, [pick(builder, a, b, range(rest, rest + WIDTH)) for a, b in itertools.pairwise(ring)])
+
+    return row, emit
+
+
+@primitive
 def select(mask: Any, a: Any, b: Any) -> Definition:
     """`a` where `mask` holds, else `b`."""
     return _lanewise([mask, a, b], lambda builder, *xs: builder.select(*xs))
@@ -360,6 +385,19 @@ def _reduce(x: Any, join: Callable[..., Any]) -> Definition:
 def total(x: Any) -> Definition:
     """The sum of all lanes. Its order follows from the shape, which must not depend on the CPU."""
     return _reduce(x, _instruction("fadd", "add"))
+
+
+@primitive
+def add_squares(x: Any, row: Any) -> Definition:
+    """`row` plus the square of each row of `x` in turn, fused. Both are one register wide."""
+
+    def emit(context: Any, builder: Any, lanes: Any, start: Any) -> Any:
+        sums = builder.extract_value(start, 0)
+        for vector in unpack(builder, lanes):
+            sums = _intrinsic("fma")(builder, vector, vector, sums)
+        return pack(builder, [sums])
+
+    return row, emit
 
 
 @primitive

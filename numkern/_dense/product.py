@@ -64,7 +64,7 @@ def sweep(c: Matrix, a: Matrix, b: DenseMatrix, mode: int, fused: Constant) -> N
 
 
 @kernel(inline=True)
-def turned_product(sums: Lanes, x: Matrix, a: DenseMatrix, fused: Constant) -> Lanes:
+def turned_product(sums: Lanes, x: Matrix, a: View, fused: Constant) -> Lanes:
     """Add ``x @ a.T`` to one register, for one row `x`. Squares of `a` are transposed on the way."""
     square = scratch(SQUARE.rows, SQUARE.width, np.float64)
     edge = a.shape[1] & -SQUARE.width

@@ -1,0 +1,55 @@
+"""The backward pass of MARS: drop terms one by one, and keep the set with the best GCV."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from numkern._core.inputs import Array
+from numkern.leastsq import NormalEquations
+from numkern.smallblas import matvec, solve_spd
+
+#: Sums of squares below this share of the total are beyond a float32 basis, and count as equal.
+RESOLUTION = 1e-11
+
+
+def inner(a: Array, b: Array) -> float:
+    """A dot product in a fixed order."""
+    return float(matvec(a[None], b, threads=1)[0])
+
+
+class Criterion(NamedTuple):
+    """Generalised cross-validation (Craven and Wahba), with `penalty` degrees of freedom for each knot."""
+
+    rows: float
+    penalty: float
+
+    def __call__(self, rss: float, terms: int, total: float) -> float:
+        left = 1 - (terms + self.penalty * (terms - 1) / 2) / self.rows
+        return max(rss, RESOLUTION * total) / (self.rows * left * left) if left > 0 else math.inf
+
+
+def prune(
+    columns: Array, y: Array, counts: Array, rss: float, total: float, criterion: Criterion, threads: int | None
+) -> tuple[list[int], Array]:
+    """The columns to keep beside the constant, and what dropping each in its turn added to the rss."""
+    sums = NormalEquations(columns.shape[1], 1, "double-double", intercept=False)
+    sums.accumulate(columns, y, weight=counts, threads=threads)
+    roots = np.sqrt(sums.gram.diagonal())
+    # The small ridge keeps a nearly dependent set solvable. Only the ranking comes from here.
+    identity = np.eye(len(roots))
+    inverse = solve_spd(sums.gram / np.outer(roots, roots) + 1e-13 * identity, np.c_[identity, sums.cross[:, 0] / roots], threads=threads)
+    inverse, coefficients = inverse[:, :-1], inverse[:, -1]
+    alive, losses = list(range(1, len(roots))), np.zeros(len(roots))
+    best, kept = criterion(rss, len(roots), total), list(alive)
+    while alive:
+        costs = coefficients[alive] * coefficients[alive] / inverse.diagonal()[alive]
+        dropped = alive.pop(len(costs) - 1 - int(costs[::-1].argmin()))
+        losses[dropped] = costs.min()
+        rss += losses[dropped]
+        direction = inverse[:, dropped] / inverse[dropped, dropped]
+        coefficients = coefficients - direction * coefficients[dropped]
+        inverse = inverse - np.outer(direction, inverse[dropped])
+        if (score := criterion(rss, 1 + len(alive), total)) <= best:
+            best, kept = score, list(alive)
+    return kept, losses[kept]

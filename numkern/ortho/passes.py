@@ -1,0 +1,168 @@
+"""The passes of `orthonormalize` over the rows, for one group of columns.
+
+Blocks of rows are widened to float64 on the stack, a row of the buffer for each column. Every sum
+runs in the order of the rows or of q's columns, so a column's bits ignore its neighbours.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from numkern._core.compiler import kernel
+from numkern._core.errors import InputError
+from numkern._core.exponents import binade
+from numkern._core.lanes import Shape, fma, sqrt, to_single, total
+from numkern._core.memory import load, load_whole, prefetch, store, store_whole
+from numkern._core.tile import TILE
+from numkern._core.views import AnyMatrix, AnyVector, DenseMatrix, DenseVector, Integers, Matrix, Vector, is_dense, reshape, scratch
+from numkern._dense.copying import fill
+from numkern._dense.lookahead import STATE, fetch_more, look_at
+from numkern._dense.product import CONTINUE, DEDUCT, sweep_fused
+from numkern.ortho.singles import NINTH, NOISE, RELATIVE, check_q, load_single, stage
+
+#: The most columns in a group.
+GROUP, _TWO_GROUPS = 64, 128
+_ROWS, _PADDED_ROWS, _STRIP, _PADDED_STRIP = 128, 136, 64, 72
+#: The partial sums of a column's squares.
+_PARTIALS = Shape(1, 16)
+#: Rounding to float32 moves a fill by less than this share of its energy, unless it leaves the range.
+_ROUNDING = 2.0**-44
+
+
+@kernel(inline=True)
+def _add_squares(sums: DenseVector, x: Any) -> None:
+    store_whole(sums, fma(x, x, load_whole(sums, _PARTIALS)))
+
+
+@kernel(inner=True)
+def _fill(v: DenseMatrix, basis: AnyMatrix, x: AnyVector, mask: Integers, sums: DenseMatrix) -> None:
+    """v = basis[:, mask] x in float32. `sums`, unless empty, gathers its squares and those of its error."""
+    for c in range(len(mask)):
+        column = basis[:, mask[c]]
+        for i in range(0, len(x), _PARTIALS.width):
+            prefetch(column[i:], _ROWS * column.itemsize)
+            product = to_single(load_single(column[i:], _PARTIALS) * load_single(x[i:], _PARTIALS))
+            store_whole(v[c, i:], product)
+            if len(sums):
+                _add_squares(sums[c], product)
+                _add_squares(sums[GROUP + c], product - load(column[i:], _PARTIALS) * load(x[i:], _PARTIALS))
+
+
+@kernel(inner=True)
+def _reload(v: DenseMatrix, out: AnyMatrix, columns: Integers) -> None:
+    for c in range(len(columns)):
+        for i in range(0, len(out), _PARTIALS.width):
+            prefetch(out[i:, columns[c]], 4 * _ROWS)
+            store_whole(v[c, i:], load(out[i:, columns[c]], _PARTIALS))
+
+
+@kernel(inner=True)
+def _keep(out: AnyMatrix, columns: Integers, v: DenseMatrix, scales: Vector, sums: DenseMatrix) -> None:
+    """Store the scaled columns as float32, and gather the squares of what was stored."""
+    for c in range(len(columns)):
+        for i in range(0, len(out), _PARTIALS.width):
+            prefetch(out[i:, columns[c]], 4 * _ROWS)
+            stored = to_single(load(v[c, i:], _PARTIALS) * scales[c])
+            store(out[i:, columns[c]], stored)
+            _add_squares(sums[c], stored)
+
+
+@kernel(inner=True)
+def _multiply(t: Matrix, v: DenseMatrix, q: AnyMatrix, start: int, subtract: bool) -> None:
+    """t += v q, or v −= t qᵀ, for the block of rows from `start`."""
+    buffer, ahead = scratch(_ROWS, _PADDED_STRIP, np.float64), scratch(1, STATE, np.int64)[0]
+    rows, strips = q[start : start + _ROWS], -(-q.shape[1] // _STRIP)
+    look_at(ahead, q[start + len(rows) : start + 2 * _ROWS], max(1, strips * -(-len(v) // TILE.rows)))
+    for j in range(0, q.shape[1], _STRIP):
+        strip, weights = rows[:, j : j + _STRIP], t[:, j : j + _STRIP]
+        staged = stage(reshape(buffer, (_STRIP, _PADDED_ROWS)), strip.T) if subtract else stage(buffer, strip)
+        for c in range(0, len(v), TILE.rows):
+            fetch_more(ahead)
+            if subtract:
+                sweep_fused(v[c : c + TILE.rows], weights[c:], staged, DEDUCT)
+            else:
+                sweep_fused(weights[c : c + TILE.rows], v[c:], staged, CONTINUE)
+
+
+@kernel(inner=True)
+def _refuse_fill(basis: AnyMatrix, x: AnyVector, column: int) -> None:
+    for i in range(len(x)):
+        if not abs(x[i]) < np.inf:
+            raise InputError("x must be finite, got {}{:at}", x[i], (i,))
+        if not abs(basis[i, column]) < np.inf:
+            raise InputError("basis must be finite, got {}{:at}", basis[i, column], (i, column))
+        if not abs(to_single(to_single(basis[i, column]) * to_single(x[i]))) < np.inf:
+            raise InputError("basis[:, {}] * x overflows float32 in row {}: rescale them", column, i)
+    raise InputError("basis[:, {}] * x underflows float32: rescale them", column)
+
+
+@kernel(inline=True)
+def _energy(coefficients: Vector) -> float:
+    energy = 0.0
+    for k in range(len(coefficients)):
+        energy = fma(coefficients[k], coefficients[k], energy)
+    return energy
+
+
+@kernel(inline=True)
+def orthonormalize_group(
+    basis: AnyMatrix, x: AnyVector, mask: Integers, q: AnyMatrix, tol: float, out: AnyMatrix, t: Matrix, again: Matrix, energy: Vector
+) -> int:
+    """`t` gets a row of coefficients for each column, and `again` is as large. Returns the retries."""
+    buffer, sums = scratch(GROUP, _PADDED_ROWS, np.float64), scratch(_TWO_GROUPS, _PARTIALS.width, np.float64)
+    table, columns, count = scratch(3, GROUP, np.float64), scratch(1, GROUP, np.int64)[0], len(mask)
+    own, scales, ones = table[0], table[1], table[2]
+    fill(sums, 0.0)
+    fill(t, 0.0)
+    for i in range(0, len(x), _ROWS):
+        _fill(buffer, basis[i:], x[i : i + _ROWS], mask, sums)
+        _multiply(t, buffer[:count, : len(x) - i][:, :_ROWS], q, i, False)
+    for c in range(count):
+        own[c] = total(load_whole(sums[c], _PARTIALS))
+        if not total(load_whole(sums[GROUP + c], _PARTIALS)) <= _ROUNDING * own[c] < np.inf:
+            _refuse_fill(basis, x, mask[c])
+        if not _energy(t[c]) < np.inf:
+            check_q(q)
+        # An exact scale keeps a residual inside float32's range, however small or large its column.
+        columns[c], scales[c], ones[c] = c, binade(sqrt(own[c]))[1] if own[c] else 1.0, 1.0
+
+    fill(sums, 0.0)
+    for i in range(0, len(x), _ROWS):
+        v = buffer[:count, : len(x) - i][:, :_ROWS]
+        _fill(buffer, basis[i:], x[i : i + _ROWS], mask, sums[:0])
+        _multiply(t, v, q, i, True)
+        _keep(out[i : i + _ROWS], columns[:count], v, scales, sums)
+    retries = 0
+    for c in range(count):
+        energy[c] = total(load_whole(sums[c], _PARTIALS)) / (scales[c] * scales[c])
+        columns[retries] = c
+        retries += energy[c] < NINTH * _energy(t[c])
+
+    retried, second = columns[:retries], again[:retries]
+    fill(sums, 0.0)
+    fill(second, 0.0)
+    for subtract in range(2 if retries else 0):
+        for i in range(0, len(x), _ROWS):
+            v = buffer[:retries, : len(x) - i][:, :_ROWS]
+            _reload(v, out[i : i + _ROWS], retried)
+            _multiply(second, v, q, i, subtract == 1)
+            if subtract:
+                _keep(out[i : i + _ROWS], retried, v, ones, sums)
+    for r in range(retries):
+        c = retried[r]
+        energy[c] = total(load_whole(sums[r], _PARTIALS)) / (scales[c] * scales[c])
+        for k in range(t.shape[1]):
+            t[c, k] += second[r, k] / scales[c]
+
+    for c in range(count):
+        if not energy[c] < np.inf:
+            check_q(q)
+        alive = energy[c] > (NOISE * own[c] if tol == RELATIVE else tol)
+        scales[c] = 1.0 / (scales[c] * sqrt(energy[c] + max(tol, 0.0))) if alive else 0.0
+    step = len(x) if is_dense(out.T) else _ROWS
+    for start in range(0, len(x), max(step, 1)):
+        for c in range(count):
+            column = out[start : start + step, c]
+            for i in range(0, len(column), _PARTIALS.width):
+                store(column[i:], load(column[i:], _PARTIALS) * scales[c] + 0.0)
+    return retries
