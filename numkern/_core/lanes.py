@@ -388,19 +388,6 @@ def total(x: Any) -> Definition:
 
 
 @primitive
-def add_squares(x: Any, row: Any) -> Definition:
-    """`row` plus the square of each row of `x` in turn, fused. Both are one register wide."""
-
-    def emit(context: Any, builder: Any, lanes: Any, start: Any) -> Any:
-        sums = builder.extract_value(start, 0)
-        for vector in unpack(builder, lanes):
-            sums = _intrinsic("fma")(builder, vector, vector, sums)
-        return pack(builder, [sums])
-
-    return row, emit
-
-
-@primitive
 def largest(x: Any) -> Definition:
     return _reduce(x, _larger)
 

@@ -4,12 +4,13 @@ import numpy as np
 
 from numkern._core.compiler import jittable, kernel
 from numkern._core.inputs import Array
-from numkern._core.lanes import full
+from numkern._core.lanes import Shape, full
 from numkern._core.memory import load, load_whole, store, store_whole
 from numkern._core.tile import SQUARE, VECTOR
 from numkern._core.views import AnyMatrix, DenseMatrix, DenseVector, Matrix, dense, is_dense, reshape, sized
 
 _LINE = 8
+_STRIP = Shape(4, VECTOR.width)
 
 
 @jittable()
@@ -51,15 +52,21 @@ def copy(target: Matrix, source: AnyMatrix) -> None:
     if abs(target.strides[0]) < abs(target.strides[1]) and len(target) > 1:
         target, source = target.T, source.T
     rows, columns = source.shape
-    if is_dense(source) or not is_dense(source.T):
-        for i in range(rows):
-            for j in range(0, columns, VECTOR.width):
-                store(target[i, j:], load(source[i, j:], VECTOR))
+    turn = is_dense(source.T) and not is_dense(source)
+    # Whole registers and squares first, without a look at the edges.
+    edge = columns & -VECTOR.width if is_dense(target) and (turn or is_dense(source)) else 0
+    if turn:
+        bottom = rows & -SQUARE.rows
+        for j in range(0, columns, SQUARE.width):
+            for i in range(0, bottom if j < edge else 0, SQUARE.rows):
+                store_whole(dense(target)[i:, j:], load_whole(dense(source.T)[j:, i:], SQUARE).T)
+            for i in range(bottom if j < edge else 0, rows, SQUARE.rows):
+                store(target[i:rows, j:columns], load(dense(source.T)[j:, i:], SQUARE).T)
         return
-    turned = dense(source.T)
-    for j in range(0, columns, SQUARE.width):
-        for i in range(0, rows, SQUARE.width):
-            if min(rows - i, columns - j) >= SQUARE.width and is_dense(target):
-                store_whole(dense(target)[i:, j:], load_whole(turned[j:, i:], SQUARE).T)
-            else:
-                store(target[i:rows, j:columns], load(turned[j:, i:], SQUARE).T)
+    bottom = rows & -_STRIP.rows
+    for i in range(0, bottom if edge else 0, _STRIP.rows):
+        for j in range(0, edge, VECTOR.width):
+            store_whole(dense(target)[i:, j:], load_whole(dense(source)[i:, j:], _STRIP))
+    for i in range(0 if edge < columns else bottom, rows, _STRIP.rows):
+        for j in range(edge if i < bottom else 0, columns, VECTOR.width):
+            store(target[i:rows, j:columns], load(source[i:, j:], _STRIP))

@@ -47,8 +47,8 @@ def update_tile(c: View, a: View, b: View, mode: int, shape: Shape, fused: Const
 
 
 @kernel(inner=True)
-def sweep(c: Matrix, a: Matrix, b: DenseMatrix, mode: int, fused: Constant) -> None:
-    """The product of operands that are in cache, where they lie."""
+def sweep(c: Matrix, a: Matrix, b: View, mode: int, fused: Constant) -> None:
+    """The product of operands that are in cache, where they lie. `b` is dense."""
     i, columns = 0, c.shape[1]
     while len(c) - i > (TILE.rows // 2 if columns > TILE.width else FLAT_TILE.rows if columns > VECTOR.width else 0):
         j = 0

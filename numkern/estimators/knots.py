@@ -1,111 +1,170 @@
-"""The knot sweep: the best hinge on one feature, for a parent in each lane.
+"""The knot sweep: the best hinge on one feature, for a parent b in each lane.
 
-Walking the rows towards the knots, g = Σ b q and f += Δx g give the hinge's projection f on each basis
-vector q. With the residual r in q's place, f is h·r. The gain of a knot is (h·r)² / (‖h‖² − ‖f‖²).
+Walking the rows towards the knots, g = Σ b q and f += Δx g give the hinge h's projection f on a basis
+vector q. With the residual r in q's place, f is h·r. Each knot remembers what of ‖h‖² and of h·(b x) lies
+outside the basis, so a step sweeps only the basis vectors that are new.
+
+A *record* is one row's parents and then some other columns, in float32, so a row is one cache line.
 """
 
+from typing import Annotated, Any, NamedTuple
+
 import numpy as np
+from numba import types
 
 from numkern._core.compiler import kernel
-from numkern._core.lanes import Shape, add_squares, any_lane, fma, full, lane_numbers, select
+from numkern._core.lanes import Lanes, Shape, any_lane, fma, full, select
 from numkern._core.memory import load, load_whole, prefetch, store, store_whole
 from numkern._core.target import REGISTERS, WIDTH
 from numkern._core.tile import SQUARE, VECTOR
-from numkern._core.views import AnyMatrix, AnyVector, DenseMatrix, DenseVector, View, dense, reshape, scratch
-from numkern._dense.copying import carve, room_for
+from numkern._core.views import AnyMatrix, AnyVector, DenseMatrix, DenseStack, Integers, Vector, as_column, dense, of, scratch
 
-#: Columns of the row-major table: the residual, the row's count, and then the orthonormal basis.
-RESIDUAL, COUNT, BASIS = range(3)
-#: Rows of the table of each lane's limits, and of its findings.
+Records = Annotated[Any, of(types.float32, 2, dense=True)]
+
+#: The columns of a record when old basis vectors are replayed, and in a step: two new ones and the residual.
+REPLAYED, STEP = Shape(REGISTERS // 4, WIDTH), Shape(3, WIDTH)
+#: What a knot remembers: ‖h‖², and the parts of ‖h‖² and of h·(b x) outside the basis.
+ENERGY, OUTSIDE, CROSS = range(3)
+#: Rows of the table of each lane's limits.
 MIN_SPAN, END_SPAN, SUPPORT = range(3)
-ALONG, HINGE_GAIN, ROW = range(3)
+#: Rows of the table of each linear term b x: ‖b x‖², its part outside the basis, and the findings.
+LINE_ENERGY, LINE_OUTSIDE, LINE_GAIN, HINGE_GAIN, ROW = range(5)
 
-#: A hinge with a smaller share of its energy outside the basis is lost in float32 rounding.
+#: A term with a smaller share of its energy outside the basis is lost in float32 rounding.
 _NEW_ENOUGH = 2.0**-20
-_ROWS, _AHEAD = 64, 24
-#: Basis vectors whose g and f stay in registers together.
-_BASIS_TILE = Shape(REGISTERS // 4, WIDTH)
-#: A row of a block holds its parents, its linear terms, and its knot's ‖f‖².
-_TWO_REGISTERS, _THREE_REGISTERS = Shape(1, 2 * WIDTH), 3 * WIDTH
+_COLUMNS, _AHEAD = Shape(1, REPLAYED.rows), 32
+RECORD = WIDTH + REPLAYED.rows
+
+
+class Half(NamedTuple):
+    """Rows from one end of a feature's range inwards, their values, and the places of knots among them."""
+
+    order: AnyVector
+    x: AnyVector
+    knots: Integers
 
 
 @kernel
-def interleave(records: AnyMatrix, parents: AnyMatrix, linear: AnyMatrix, residual: DenseVector, found: DenseMatrix) -> None:
-    """Put each row's parents and linear terms side by side, and find the linear terms' products with r."""
-    along, square = full(VECTOR, 0.0), scratch(WIDTH, WIDTH, np.float64)
-    inside = lane_numbers(VECTOR) < parents.shape[1]
-    for i in range(0, len(records), WIDTH):
-        store(dense(records)[i:], select(inside, load(dense(parents.T)[:, i:], SQUARE).T, 0.0))
-        store_whole(square, select(inside, load(dense(linear.T)[:, i:], SQUARE).T, 0.0))
-        store(dense(records)[i:, WIDTH:], load_whole(square, SQUARE))
-        for k in range(min(WIDTH, len(records) - i)):
-            along = fma(load_whole(square[k], VECTOR), residual[i + k], along)
-    store_whole(found[ALONG], along)
+def choose_knots(order: AnyVector, x: AnyVector, counts: Vector, spacing: float, places: Integers) -> int:
+    """List the places where the value changes, at least `spacing` counts apart. Returns how many."""
+    found, passed = 0, spacing
+    for i in range(1, len(order)):
+        passed += counts[order[i - 1]]
+        if x[i] != x[i - 1] and passed >= spacing:
+            places[found], found, passed = i, found + 1, 0.0
+    return found
+
+
+@kernel
+def set_parents(records: Records, parents: AnyMatrix, start: int, stop: int) -> None:
+    """`parents` is column-major, and has a column for every lane."""
+    for i in range(start, stop, WIDTH):
+        store(records[i:stop], load(dense(parents.T)[:, i:], SQUARE).T)
+
+
+@kernel
+def set_columns(records: Records, columns: AnyMatrix, last: Vector, place: int, start: int, stop: int) -> None:
+    """Put `columns` after the parents, padded with zeros, and `last` at `place` unless it is empty."""
+    for i in range(start, stop):
+        prefetch(columns[i], _AHEAD * columns.strides[0])
+        store_whole(records[i, WIDTH:], load(columns[i], _COLUMNS) if columns.shape[1] else full(_COLUMNS, 0.0))
+        if len(last):
+            records[i, WIDTH + place] = last[i]
 
 
 @kernel(inline=True)
-def _project(state: DenseMatrix, rows: DenseMatrix, block: View, steps: DenseVector) -> None:
-    """Advance g and f of some basis vectors over a block, adding f² to each row's total."""
-    g, f = load_whole(state, _BASIS_TILE), load_whole(state[:, WIDTH:], _BASIS_TILE)
-    for k in range(len(steps)):
-        f = fma(g, steps[k], f)
-        store_whole(block[k, 2 * WIDTH :], add_squares(f, load_whole(block[k, 2 * WIDTH :], VECTOR)))
-        g = fma(load_whole(rows[k : k + 1].T, _BASIS_TILE.column), load_whole(block[k], VECTOR), g)
-    store_whole(state, g)
-    store_whole(state[:, WIDTH:], f)
+def _visit(records: Records, half: Any, i: int) -> tuple[Any, Lanes, float]:
+    """Row i's record, its parents, and the distance to the next row."""
+    prefetch(records[half.order[min(i + _AHEAD, len(half.order) - 1)]], 0)
+    record = records[half.order[i]]
+    return record, load_whole(record, VECTOR), abs(np.float64(half.x[i + 1]) - half.x[i])
 
 
-@kernel(inline=True)
-def _sweep(
-    rows: DenseMatrix, state: DenseMatrix, table: AnyMatrix, records: AnyMatrix, order: AnyVector, x: AnyVector, limits: DenseMatrix, found: DenseMatrix
-) -> None:
-    block, steps = scratch(_ROWS, _THREE_REGISTERS, np.float64), scratch(1, _ROWS, np.float64)[0]
-    zero, along = full(VECTOR, 0.0), load_whole(found[ALONG], VECTOR)
-    weight = lever = energy = g_r = f_r = g_u = f_u = passed = zero
+@kernel
+def start_knots(records: Records, half: Half, limits: DenseMatrix, memory: DenseStack) -> None:
+    """What the knots remember before any basis vector. The records' first column is the rows' counts."""
+    weight = lever = energy = moment = cross = passed = full(VECTOR, 0.0)
     due, spacing = load_whole(limits[END_SPAN], VECTOR), load_whole(limits[MIN_SPAN], VECTOR)
-    last = load_whole(limits[SUPPORT], VECTOR) - due
-    best, where = load_whole(found[HINGE_GAIN], VECTOR), load_whole(found[ROW], VECTOR)
-    for start in range(0, len(order), _ROWS):
-        count = min(_ROWS, len(order) - start)
-        for k in range(count):
-            i = start + k
-            later, row = order[min(i + _AHEAD, len(order) - 1)], order[i]
-            prefetch(records[later], 0)
-            for offset in range(0, 4 * table.shape[1] + 60, 64):
-                prefetch(table[later], offset)
-            for j in range(0, table.shape[1], WIDTH):
-                store_whole(rows[k, j:], load(dense(table)[row, j:], VECTOR))
-            store_whole(block[k], load_whole(dense(records)[row], _TWO_REGISTERS))
-            store_whole(block[k, 2 * WIDTH :], zero)
-            steps[k] = abs(np.float64(x[max(i - 1, 0)]) - x[i])
-        for j in range(BASIS, table.shape[1], _BASIS_TILE.rows):
-            _project(state[j - BASIS :], rows[:, j:], block, steps[:count])
-        for k in range(count):
-            b, u, step = load_whole(block[k], VECTOR), load_whole(block[k, WIDTH:], VECTOR), steps[k]
+    last, done = load_whole(limits[SUPPORT], VECTOR) - due, 0
+    for j in range(len(half.knots)):
+        for i in range(done, half.knots[j]):
+            record, b, step = _visit(records, half, i)
+            weight, moment = fma(b, b, weight), fma(b * b, half.x[i], moment)
             advanced = fma(weight, step, lever)
-            energy, lever = fma(lever + advanced, step, energy), advanced
-            f_r, f_u = fma(g_r, step, f_r), fma(g_u, step, f_u)
-            allowed = (passed >= due) & (passed <= last) & (step > 0.0)
-            due = select(allowed, passed + spacing, due)
-            outside = energy - fma(f_u, f_u, load_whole(block[k, 2 * WIDTH :], VECTOR))
-            product = fma(-f_u, along, f_r)
-            better = allowed & (outside > _NEW_ENOUGH * energy) & (product * product > best * outside)
-            if any_lane(better):
-                best, where = select(better, product * product / outside, best), select(better, order[start + k], where)
-            weight, g_r, g_u = fma(b, b, weight), fma(b, rows[k, RESIDUAL], g_r), fma(b, u, g_u)
-            passed += select(b != 0.0, rows[k, COUNT], 0.0)
-    store_whole(found[HINGE_GAIN], best)
-    store_whole(found[ROW], where)
+            energy, lever, cross = fma(lever + advanced, step, energy), advanced, fma(moment, step, cross)
+            passed += select(b != 0.0, record[WIDTH], 0.0)
+        allowed, done = (passed >= due) & (passed <= last), half.knots[j]
+        due = select(allowed, passed + spacing, due)
+        store_whole(memory[j, ENERGY], select(allowed, energy, np.inf))
+        store_whole(memory[j, OUTSIDE], energy)
+        store_whole(memory[j, CROSS], cross)
 
 
 @kernel(inline=True)
-def _sweep_in(work: DenseVector, table: View, records: View, order: View, x: View, limits: View, found: View) -> None:
-    rows, work = carve(work, _ROWS, table.shape[1] + 2 * _BASIS_TILE.rows)
-    _sweep(rows, reshape(work, (rows.shape[1], 2 * WIDTH)), table, records, order, x, limits, found)
+def _advance(records: Records, half: Any, j: int, g: Lanes, f: Lanes) -> tuple[Lanes, Lanes]:
+    """g and f at knot j, from those at the knot before."""
+    for i in range(half.knots[j - 1] if j else 0, half.knots[j]):
+        record, b, step = _visit(records, half, i)
+        g = fma(load_whole(as_column(record[WIDTH:]), g.shape.column), b, g)
+        f = fma(g, step, f)
+    return g, f
+
+
+@kernel(inline=True)
+def _take_out(memory: DenseMatrix, f: DenseMatrix, coordinates: DenseMatrix) -> tuple[Lanes, Lanes]:
+    outside, cross = load_whole(memory[OUTSIDE], VECTOR), load_whole(memory[CROSS], VECTOR)
+    for k in range(len(f)):
+        along = load_whole(f[k], VECTOR)
+        outside, cross = fma(-along, along, outside), fma(-along, load_whole(coordinates[k], VECTOR), cross)
+    store_whole(memory[OUTSIDE], outside)
+    store_whole(memory[CROSS], cross)
+    return outside, cross
 
 
 @kernel
-def sweep(table: AnyMatrix, records: AnyMatrix, order: AnyVector, x: AnyVector, limits: DenseMatrix, found: DenseMatrix) -> None:
-    """Improve on `found` with the hinges that open towards the start of `order`. `x` is in that order."""
-    work = np.zeros(room_for(_ROWS + 2 * WIDTH, table.shape[1] + 2 * _BASIS_TILE.rows))
-    _sweep_in(work, table, records, order, x, limits, found)
+def replay(records: Records, half: Half, coordinates: DenseMatrix, memory: DenseStack) -> None:
+    """Take old basis vectors out of the knots. `coordinates` has the linear terms' products with them."""
+    g = f = full(REPLAYED, 0.0)
+    stored = scratch(REPLAYED.rows, WIDTH, np.float64)
+    for j in range(len(half.knots)):
+        g, f = _advance(records, half, j, g, f)
+        store_whole(stored, f)
+        _take_out(memory[j], stored, coordinates)
+
+
+@kernel
+def step_lines(records: Records, x: AnyVector, coordinates: DenseMatrix, line: DenseMatrix) -> None:
+    """Find the linear terms' products with the step's columns, and from them their gains."""
+    products = full(STEP, 0.0)
+    for i in range(len(x)):
+        term = load_whole(records[i], VECTOR) * x[i]
+        products = fma(load_whole(as_column(records[i, WIDTH:]), STEP.column), term, products)
+    store_whole(coordinates, products)
+    first, second, with_r = (load_whole(coordinates[0], VECTOR), load_whole(coordinates[1], VECTOR), load_whole(coordinates[2], VECTOR))
+    outside = fma(-second, second, fma(-first, first, load_whole(line[LINE_OUTSIDE], VECTOR)))
+    outside = select(outside > _NEW_ENOUGH * load_whole(line[LINE_ENERGY], VECTOR), outside, 0.0)
+    store_whole(line[LINE_OUTSIDE], outside)
+    store_whole(line[LINE_GAIN], select(outside > 0.0, with_r * with_r / outside, 0.0))
+    store_whole(line[HINGE_GAIN], full(VECTOR, 0.0))
+
+
+@kernel
+def step_knots(records: Records, half: Half, coordinates: DenseMatrix, memory: DenseStack, line: DenseMatrix) -> None:
+    """Take the new basis vectors out of the knots, and improve on the best hinge beside each linear term."""
+    g = f = full(STEP, 0.0)
+    stored, with_r = scratch(STEP.rows, WIDTH, np.float64), load_whole(coordinates[2], VECTOR)
+    line_energy, line_outside = load_whole(line[LINE_ENERGY], VECTOR), load_whole(line[LINE_OUTSIDE], VECTOR)
+    inverse = select(line_outside > 0.0, 1.0 / line_outside, 0.0)
+    best, row = load_whole(line[HINGE_GAIN], VECTOR), load_whole(line[ROW], VECTOR)
+    for j in range(len(half.knots)):
+        g, f = _advance(records, half, j, g, f)
+        store_whole(stored, f)
+        outside, cross = _take_out(memory[j], stored[:2], coordinates)
+        share = cross * inverse
+        outside, product = fma(-share, cross, outside), fma(-share, with_r, load_whole(stored[2], VECTOR))
+        energy = fma(share * share, line_energy, load_whole(memory[j, ENERGY], VECTOR))
+        better = (outside > _NEW_ENOUGH * energy) & (product * product > best * outside)
+        if any_lane(better):
+            best, row = select(better, product * product / outside, best), select(better, half.order[half.knots[j]], row)
+    store_whole(line[HINGE_GAIN], best)
+    store_whole(line[ROW], row)

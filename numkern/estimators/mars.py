@@ -10,8 +10,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from numkern._core.extras import progress_bar
 from numkern._core.inputs import FLOAT64, Array, integer, real
-from numkern.estimators.forward import ForwardPass, Settings, unit_scaled
+from numkern.estimators.forward import ForwardPass, Settings
 from numkern.estimators.pruning import Criterion, inner, prune
+from numkern.estimators.search import unit_scaled
 from numkern.estimators.terms import CACHED_ROWS, Term, design, term_values
 from numkern.estimators.validation import require_some_weight, sample_weights, validated
 from numkern.leastsq import lstsq
@@ -112,7 +113,7 @@ class MARS(RegressorMixin, TransformerMixin, BaseEstimator):
         terms, losses = self._select(X, unit_scaled(y / 2 - np.sort(y)[len(y) // 2] / 2), counts, criterion, settings)
         fit = lstsq(design(terms, X), y, intercept=True, weight=None if weight is None else counts, threads=self.threads)
         self.coef_, self.intercept_, self.rss_ = fit.coef, fit.intercept, fit.rss
-        self.gcv_ = criterion(fit.rss, 1 + len(terms), 0.0)
+        self.gcv_ = float(criterion(fit.rss, 1 + len(terms), 0.0))
         shares = np.zeros(X.shape[1])
         for term, loss in zip(terms, losses):
             shares[[factor.feature for factor in term]] += loss / len(term)

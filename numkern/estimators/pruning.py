@@ -1,7 +1,6 @@
 """The backward pass of MARS: drop terms one by one, and keep the set with the best GCV."""
 
-import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,21 +23,24 @@ class Criterion(NamedTuple):
     rows: float
     penalty: float
 
-    def __call__(self, rss: float, terms: int, total: float) -> float:
-        left = 1 - (terms + self.penalty * (terms - 1) / 2) / self.rows
-        return max(rss, RESOLUTION * total) / (self.rows * left * left) if left > 0 else math.inf
+    def __call__(self, rss: Any, terms: Any, total: float) -> Any:
+        """For numbers or arrays. It is infinite where the terms use up the rows."""
+        left = np.maximum(1 - (terms + self.penalty * (terms - 1) / 2) / self.rows, 0.0)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return np.where(left > 0, np.maximum(rss, RESOLUTION * total) / (self.rows * left * left), np.inf)
 
 
 def prune(
     columns: Array, y: Array, counts: Array, rss: float, total: float, criterion: Criterion, threads: int | None
 ) -> tuple[list[int], Array]:
     """The columns to keep beside the constant, and what dropping each in its turn added to the rss."""
-    sums = NormalEquations(columns.shape[1], 1, "double-double", intercept=False)
+    sums = NormalEquations(columns.shape[1], 1)
     sums.accumulate(columns, y, weight=counts, threads=threads)
-    roots = np.sqrt(sums.gram.diagonal())
+    gram = sums.gram
+    roots = np.sqrt(gram.diagonal())
     # The small ridge keeps a nearly dependent set solvable. Only the ranking comes from here.
     identity = np.eye(len(roots))
-    inverse = solve_spd(sums.gram / np.outer(roots, roots) + 1e-13 * identity, np.c_[identity, sums.cross[:, 0] / roots], threads=threads)
+    inverse = solve_spd(gram / np.outer(roots, roots) + 1e-13 * identity, np.c_[identity, sums.cross[:, 0] / roots], threads=threads)
     inverse, coefficients = inverse[:, :-1], inverse[:, -1]
     alive, losses = list(range(1, len(roots))), np.zeros(len(roots))
     best, kept = criterion(rss, len(roots), total), list(alive)

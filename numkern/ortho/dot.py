@@ -4,6 +4,7 @@ import functools
 import operator
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from numkern._core.compiler import jittable, kernel
@@ -52,6 +53,9 @@ def dot_widen(a: ArrayLike, b: ArrayLike, *, threads: int | None = None) -> floa
     >>> dot_widen([2.0**30, 1, -(2.0**30)], [1, 1, 1])
     1.0
     """
+    clean = type(a) is type(b) is np.ndarray and a.dtype is b.dtype is FLOAT32 and a.ndim == b.ndim == 1
+    if clean and threads is None and len(a) <= _BLOCK:  # type: ignore[arg-type]
+        return _dot(a, b)
     x, y = ranked(numbers(a, FLOAT64, "a"), "a", 1), ranked(numbers(b, FLOAT64, "b"), "b", 1)
     if len(x) != len(y):
         raise InputError(_LENGTHS, len(x), len(y))

@@ -4,20 +4,18 @@ Blocks of rows are widened to float64 on the stack, a row of the buffer for each
 runs in the order of the rows or of q's columns, so a column's bits ignore its neighbours.
 """
 
-from typing import Any
-
 import numpy as np
 
-from numkern._core.compiler import kernel
+from numkern._core.compiler import Constant, kernel
 from numkern._core.errors import InputError
 from numkern._core.exponents import binade
-from numkern._core.lanes import Shape, fma, sqrt, to_single, total
+from numkern._core.lanes import Shape, fma, full, select, sqrt, to_single, total
 from numkern._core.memory import load, load_whole, prefetch, store, store_whole
 from numkern._core.tile import TILE
-from numkern._core.views import AnyMatrix, AnyVector, DenseMatrix, DenseVector, Integers, Matrix, Vector, is_dense, reshape, scratch
+from numkern._core.views import AnyMatrix, AnyVector, DenseMatrix, DenseVector, Integers, Matrix, Vector, View, dense, is_dense, reshape, restride, scratch, sized
 from numkern._dense.copying import fill
 from numkern._dense.lookahead import STATE, fetch_more, look_at
-from numkern._dense.product import CONTINUE, DEDUCT, sweep_fused
+from numkern._dense.product import CONTINUE, DEDUCT, sweep, sweep_fused
 from numkern.ortho.singles import NINTH, NOISE, RELATIVE, check_q, load_single, stage
 
 #: The most columns in a group.
@@ -27,25 +25,35 @@ _ROWS, _PADDED_ROWS, _STRIP, _PADDED_STRIP = 128, 136, 64, 72
 _PARTIALS = Shape(1, 16)
 #: Rounding to float32 moves a fill by less than this share of its energy, unless it leaves the range.
 _ROUNDING = 2.0**-44
+#: Stands for an error whose square underflows even float64.
+_LEAST = 2.0**-1000
 
 
 @kernel(inline=True)
-def _add_squares(sums: DenseVector, x: Any) -> None:
-    store_whole(sums, fma(x, x, load_whole(sums, _PARTIALS)))
+def _piece(column: View, i: int, whole: Constant) -> View:
+    """The rows from `i` on. If `whole`, the optimiser learns that they are adjacent and fill the lanes."""
+    return restride(column[i:], (_PARTIALS.width,), (column.itemsize,)) if whole else column[i:]
+
+
+@kernel(inline=True)
+def _fill_column(v: DenseVector, column: View, x: View, sums: DenseVector, whole: Constant) -> None:
+    squares = load_whole(sums, _PARTIALS)
+    for i in range(0, len(x), _PARTIALS.width):
+        prefetch(column[i:], _ROWS * column.itemsize)
+        product = to_single(load_single(_piece(column, i, whole), _PARTIALS) * load_single(_piece(x, i, whole), _PARTIALS))
+        store_whole(v[i:], product)
+        squares = fma(product, product, squares)
+    store_whole(sums, squares)
 
 
 @kernel(inner=True)
 def _fill(v: DenseMatrix, basis: AnyMatrix, x: AnyVector, mask: Integers, sums: DenseMatrix) -> None:
-    """v = basis[:, mask] x in float32. `sums`, unless empty, gathers its squares and those of its error."""
+    """v = basis[:, mask] x in float32, with its squares added to `sums`."""
     for c in range(len(mask)):
-        column = basis[:, mask[c]]
-        for i in range(0, len(x), _PARTIALS.width):
-            prefetch(column[i:], _ROWS * column.itemsize)
-            product = to_single(load_single(column[i:], _PARTIALS) * load_single(x[i:], _PARTIALS))
-            store_whole(v[c, i:], product)
-            if len(sums):
-                _add_squares(sums[c], product)
-                _add_squares(sums[GROUP + c], product - load(column[i:], _PARTIALS) * load(x[i:], _PARTIALS))
+        if len(x) == _ROWS and is_dense(x) and is_dense(basis.T):
+            _fill_column(v[c], basis[:, mask[c]], sized(x, (_ROWS,)), sums[c], True)
+        else:
+            _fill_column(v[c], basis[:, mask[c]], x, sums[c], False)
 
 
 @kernel(inner=True)
@@ -56,15 +64,25 @@ def _reload(v: DenseMatrix, out: AnyMatrix, columns: Integers) -> None:
             store_whole(v[c, i:], load(out[i:, columns[c]], _PARTIALS))
 
 
+@kernel(inline=True)
+def _keep_column(column: View, v: DenseVector, scale: float, sums: DenseVector, whole: Constant) -> None:
+    squares = load_whole(sums, _PARTIALS)
+    for i in range(0, len(column), _PARTIALS.width):
+        prefetch(column[i:], 4 * _ROWS)
+        stored = to_single(load(_piece(v, i, whole), _PARTIALS) * scale)
+        store(_piece(column, i, whole), stored)
+        squares = fma(stored, stored, squares)
+    store_whole(sums, squares)
+
+
 @kernel(inner=True)
 def _keep(out: AnyMatrix, columns: Integers, v: DenseMatrix, scales: Vector, sums: DenseMatrix) -> None:
-    """Store the scaled columns as float32, and gather the squares of what was stored."""
+    """Store the scaled columns as float32, with the squares of what was stored added to `sums`."""
     for c in range(len(columns)):
-        for i in range(0, len(out), _PARTIALS.width):
-            prefetch(out[i:, columns[c]], 4 * _ROWS)
-            stored = to_single(load(v[c, i:], _PARTIALS) * scales[c])
-            store(out[i:, columns[c]], stored)
-            _add_squares(sums[c], stored)
+        if len(out) == _ROWS and is_dense(out.T):
+            _keep_column(sized(out[:, columns[c]], (_ROWS,)), v[c], scales[c], sums[c], True)
+        else:
+            _keep_column(out[:, columns[c]], v[c], scales[c], sums[c], False)
 
 
 @kernel(inner=True)
@@ -75,17 +93,32 @@ def _multiply(t: Matrix, v: DenseMatrix, q: AnyMatrix, start: int, subtract: boo
     look_at(ahead, q[start + len(rows) : start + 2 * _ROWS], max(1, strips * -(-len(v) // TILE.rows)))
     for j in range(0, q.shape[1], _STRIP):
         strip, weights = rows[:, j : j + _STRIP], t[:, j : j + _STRIP]
-        staged = stage(reshape(buffer, (_STRIP, _PADDED_ROWS)), strip.T) if subtract else stage(buffer, strip)
+        in_place = not subtract and q.itemsize == 4 and is_dense(q)
+        staged = buffer
+        if not in_place:
+            staged = stage(reshape(buffer, (_STRIP, _PADDED_ROWS)), strip.T) if subtract else stage(buffer, strip)
         for c in range(0, len(v), TILE.rows):
             fetch_more(ahead)
             if subtract:
                 sweep_fused(v[c : c + TILE.rows], weights[c:], staged, DEDUCT)
+            elif in_place:
+                sweep(weights[c : c + TILE.rows], v[c:], dense(strip), CONTINUE, True)
             else:
                 sweep_fused(weights[c : c + TILE.rows], v[c:], staged, CONTINUE)
 
 
 @kernel(inner=True)
-def _refuse_fill(basis: AnyMatrix, x: AnyVector, column: int) -> None:
+def _check_fill(basis: AnyMatrix, x: AnyVector, column: int, energy: float) -> None:
+    """Refuse a column that is not finite, or that float32's range changes by more than rounding would."""
+    if basis.itemsize == x.itemsize == 4 and len(x) * 2.0**-250 < energy < np.inf:
+        return
+    lost = full(_PARTIALS, 0.0)
+    for i in range(0, len(x), _PARTIALS.width):
+        b, factor = load(basis[i:, column], _PARTIALS), load(x[i:], _PARTIALS)
+        error = to_single(to_single(b) * to_single(factor)) - b * factor
+        lost = fma(error, error, lost + select((b != 0.0) & (factor != 0.0), _LEAST, 0.0))
+    if total(lost) <= _ROUNDING * energy < np.inf:
+        return
     for i in range(len(x)):
         if not abs(x[i]) < np.inf:
             raise InputError("x must be finite, got {}{:at}", x[i], (i,))
@@ -119,8 +152,7 @@ def orthonormalize_group(
         _multiply(t, buffer[:count, : len(x) - i][:, :_ROWS], q, i, False)
     for c in range(count):
         own[c] = total(load_whole(sums[c], _PARTIALS))
-        if not total(load_whole(sums[GROUP + c], _PARTIALS)) <= _ROUNDING * own[c] < np.inf:
-            _refuse_fill(basis, x, mask[c])
+        _check_fill(basis, x, mask[c], own[c])
         if not _energy(t[c]) < np.inf:
             check_q(q)
         # An exact scale keeps a residual inside float32's range, however small or large its column.
@@ -129,7 +161,7 @@ def orthonormalize_group(
     fill(sums, 0.0)
     for i in range(0, len(x), _ROWS):
         v = buffer[:count, : len(x) - i][:, :_ROWS]
-        _fill(buffer, basis[i:], x[i : i + _ROWS], mask, sums[:0])
+        _fill(buffer, basis[i:], x[i : i + _ROWS], mask, sums[GROUP:])
         _multiply(t, v, q, i, True)
         _keep(out[i : i + _ROWS], columns[:count], v, scales, sums)
     retries = 0
