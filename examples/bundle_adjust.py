@@ -43,7 +43,9 @@ def read_bal(path: Path) -> Scene:
     index = rows[:, :2].astype(int)
     wrong = np.flatnonzero(((index != rows[:, :2]) | (index < 0) | (index >= [cameras, points])).any(axis=1))
     if len(wrong):
-        raise ValueError(f"observation {wrong[0]} names camera and point {rows[wrong[0], :2]}, which do not exist")
+        raise ValueError(
+            f"observation {wrong[0]} names camera and point {rows[wrong[0], :2]}, which do not exist"
+        )
     return Scene(*index.T, rows[:, 2:], camera_values.reshape(-1, 9), point_values.reshape(-1, 3))
 
 
@@ -80,7 +82,9 @@ def linearise(scene: Scene) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     r2 = (p**2).sum(axis=1, keepdims=True)
     radial = 1 + r2 * (k1 + k2 * r2)
 
-    by_p = (focal * radial)[..., None] * np.eye(2) + (2 * focal * (k1 + 2 * k2 * r2) * p)[..., None] * p[:, None]
+    by_p = (focal * radial)[..., None] * np.eye(2) + (2 * focal * (k1 + 2 * k2 * r2) * p)[..., None] * p[
+        :, None
+    ]
     by_moved = np.dstack([by_p, matvec(by_p, p)]) / -moved[:, 2, None, None]
     by_turn = matmul(matmul(by_moved, -cross_matrices(rotated)), turning[scene.camera_index])
     by_camera = np.dstack([by_turn, by_moved, radial * p, focal * r2 * p, focal * r2**2 * p])

@@ -11,7 +11,7 @@ _dhsein = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 19)(
 
 
 def dhsein(h, values):
-    """Return a function that gives the right eigenvectors for `values`, all real or all in the upper half plane."""
+    """A function that gives the eigenvectors for `values`, all real or all in the upper half plane."""
     n, paired = len(h), np.iscomplexobj(values)
     listed = np.stack([values, values.conj()], axis=1).ravel() if paired else values
     select, parts = np.zeros(n, np.intc), np.zeros((2, n))

@@ -107,7 +107,11 @@ class KernelCache:
         if None in needed:
             return
         symbols = [entry[0] for entry in needed if entry]
-        entry = result.library.kernel_entry = result.fndesc.mangled_name, symbols, serialize.dumps(result._reduce())
+        entry = result.library.kernel_entry = (
+            result.fndesc.mangled_name,
+            symbols,
+            serialize.dumps(result._reduce()),
+        )
         _libraries[entry[0]] = result.library
         payload = pickle.dumps([*reversed(needed), entry])
         draft = FOLDER / f"{uuid.uuid4().hex}.draft"

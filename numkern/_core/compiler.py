@@ -117,7 +117,9 @@ def _call_marking_errors(context: Any, builder: Any, compiled: Any, values: Sequ
         context.call_conv.return_status_propagate(builder, status)
     for instruction in failing.instructions:
         if instruction.opname == "store":
-            instruction.set_metadata("numba_exception_output", builder.module.add_metadata([cgutils.true_bit]))
+            instruction.set_metadata(
+                "numba_exception_output", builder.module.add_metadata([cgutils.true_bit])
+            )
     return result
 
 

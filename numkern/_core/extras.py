@@ -13,7 +13,9 @@ def extra(module: str, name: str) -> Any:
     except ModuleNotFoundError as error:
         package = {"sklearn": "scikit-learn"}.get(top := module.partition(".")[0], top)
         advice = f"`pip install {package}`, or `pip install '.[{name}]'` in a clone of numkern"
-        raise ModuleNotFoundError(f"this part of numkern needs {package}: run {advice}", name=error.name) from error
+        raise ModuleNotFoundError(
+            f"this part of numkern needs {package}: run {advice}", name=error.name
+        ) from error
 
 
 @contextlib.contextmanager
@@ -22,5 +24,7 @@ def progress_bar(shown: bool, total: int, label: str, unit: str) -> Iterator[Cal
     if not shown:
         yield lambda units: None
         return
-    with extra("tqdm.auto", "progress").tqdm(total=total, desc=label, unit=unit, unit_scale=total > 9999) as bar:
+    with extra("tqdm.auto", "progress").tqdm(
+        total=total, desc=label, unit=unit, unit_scale=total > 9999
+    ) as bar:
         yield bar.update

@@ -1,4 +1,4 @@
-"""Turning what users pass into what kernels take. `converted`, `output` and `ranked` work in compiled code too."""
+"""From what users pass to what kernels take. `converted`, `output` and `ranked` also compile."""
 
 import operator
 from typing import Any, TypeAlias
@@ -29,7 +29,9 @@ def numbers(value: Any, dtype: np.dtype[Any], name: str) -> Array:
             array = array.astype(np.result_type(dtype, FLOAT64))
     except (TypeError, ValueError, OverflowError) as error:
         kind = TypeError if isinstance(error, TypeError) else ValueError
-        raise kind(f"{name} must be a regular array of {expected}, got {type(value).__name__}: {error}") from None
+        raise kind(
+            f"{name} must be a regular array of {expected}, got {type(value).__name__}: {error}"
+        ) from None
     if array.dtype.kind not in kinds:
         if array.size:
             raise TypeError(f"{name} must hold {expected}, got dtype {array.dtype}")
@@ -68,7 +70,10 @@ def _label(name: Any) -> str:
 def _compiled_converted(value: Any, dtype: Any, name: Any) -> Any:
     item, wanted = getattr(value, "dtype", value), dtype.dtype
     kinds, expected = _ACCEPTED[np.dtype(str(wanted)).kind]
-    if not isinstance(item, types.Number | types.Boolean) or np.dtype(str(types.unliteral(item))).kind not in kinds:
+    if (
+        not isinstance(item, types.Number | types.Boolean)
+        or np.dtype(str(types.unliteral(item))).kind not in kinds
+    ):
         raise TypingError(f"{_label(name)} must hold {expected}, got {value}")
     if isinstance(value, types.Array) and item == wanted:
         return lambda value, dtype, name: value
@@ -121,5 +126,7 @@ def real(value: Any, name: str, lowest: float = -np.inf) -> float:
     """One finite number."""
     number = value if type(value) is float else float(ranked(converted(value, FLOAT64, name), name, 0))
     if number - number != 0 or number < lowest:
-        raise ValueError(f"{name} must be finite{f' and at least {lowest}' * (lowest > -np.inf)}, got {number}")
+        raise ValueError(
+            f"{name} must be finite{f' and at least {lowest}' * (lowest > -np.inf)}, got {number}"
+        )
     return number

@@ -7,7 +7,6 @@ can serve both.
 """
 
 import functools
-import itertools
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -46,7 +45,9 @@ class Shape:
     def registers(self) -> list[tuple[int, int, int]]:
         """The row, first lane and lane count of each register. LLVM handles only powers of two well."""
         spans = [(lane, min(WIDTH, self.width - lane)) for lane in range(0, self.width, WIDTH)]
-        return [(row, lane, 1 << (count - 1).bit_length()) for row in range(self.rows) for lane, count in spans]
+        return [
+            (row, lane, 1 << (count - 1).bit_length()) for row in range(self.rows) for lane, count in spans
+        ]
 
     @functools.cached_property
     def _numba_type_(self) -> "ShapeType":
@@ -111,7 +112,9 @@ def _transposed(builder: Any, rows: list[Any]) -> list[Any]:
     for bit in (1 << level for level in range(side.bit_length() - 1)):
         upper = [side + j - bit if j & bit else j for j in range(side)]
         lower = [lane + bit for lane in upper]
-        rows = [pick(builder, rows[i & ~bit], rows[i | bit], lower if i & bit else upper) for i in range(side)]
+        rows = [
+            pick(builder, rows[i & ~bit], rows[i | bit], lower if i & bit else upper) for i in range(side)
+        ]
     return rows
 
 
@@ -195,11 +198,17 @@ def by_register(step: Any, args: Any) -> Definition:
                 else context.cast(builder, value, typ, declared)
                 for typ, declared, value in zip(args, called.args, cgutils.unpack_tuple(builder, values))
             ]
-            results.append(cgutils.unpack_tuple(builder, context.get_function(step, called)(builder, operands)))
-        joined = [pack(builder, [builder.extract_value(part, 0) for part in parts]) for parts in zip(*results)]
+            results.append(
+                cgutils.unpack_tuple(builder, context.get_function(step, called)(builder, operands))
+            )
+        joined = [
+            pack(builder, [builder.extract_value(part, 0) for part in parts]) for parts in zip(*results)
+        ]
         return context.make_tuple(builder, returned, joined)
 
-    returned = types.Tuple([LanesType(shape, part.dtype) for part in signature(shape.registers[0][2]).return_type])
+    returned = types.Tuple(
+        [LanesType(shape, part.dtype) for part in signature(shape.registers[0][2]).return_type]
+    )
     return returned, emit
 
 
@@ -207,7 +216,7 @@ def _is_float(value: Any) -> bool:
     return bool(getattr(value.type, "element", value.type) == F64)
 
 
-def _instruction(floating: str, integer: str, *leading: str) -> Callable[..., Any]:
+def instruction(floating: str, integer: str, *leading: str) -> Callable[..., Any]:
     return lambda builder, *xs: getattr(builder, floating if _is_float(xs[0]) else integer)(*leading, *xs)
 
 
@@ -226,12 +235,12 @@ for _name, _floating, _integer in [
     ("and", "", "and_"), ("or", "", "or_"), ("lshift", "", "shl"), ("rshift", "", "ashr"),
 ]:  # fmt: skip
     for _function in (f"__{_name}__", f"__i{_name}__"):
-        _operator(getattr(operator, _function), _instruction(_floating, _integer))
+        _operator(getattr(operator, _function), instruction(_floating, _integer))
 for _name, _sign in {"lt": "<", "le": "<=", "eq": "==", "ne": "!=", "ge": ">=", "gt": ">"}.items():
     _compare = "fcmp_unordered" if _sign == "!=" else "fcmp_ordered"
-    _operator(getattr(operator, _name), _instruction(_compare, "icmp_signed", _sign), types.boolean)
-_operator(operator.neg, _instruction("fneg", "neg"), unary=True)
-_operator(operator.invert, _instruction("", "not_"), unary=True)
+    _operator(getattr(operator, _name), instruction(_compare, "icmp_signed", _sign), types.boolean)
+_operator(operator.neg, instruction("fneg", "neg"), unary=True)
+_operator(operator.invert, instruction("", "not_"), unary=True)
 _operator(abs, _intrinsic("fabs"), unary=True)
 
 
@@ -247,35 +256,6 @@ def lane_numbers(shape: Any) -> Definition:
     """Integer lanes that count 0, 1, 2, ... along each row."""
     vectors = [ir.VectorType(I64, n)(list(range(lane, lane + n))) for _, lane, n in shape.shape.registers]
     return LanesType(shape.shape, types.int64), lambda context, builder, _: pack(builder, vectors)
-
-
-@primitive
-def regroup(row: Any, shape: Any, start: Any, steps: Any) -> Definition:
-    """One row that lists, for each i and j of `shape`, lane ``start + i * steps[0] + j * steps[1]``.
-
-    It is one shuffle where the optimiser finds constants for `start` and `steps`.
-    """
-    rows, width = shape.shape.rows, shape.shape.width
-    flat = Shape(1, rows * width)
-
-    def emit(context: Any, builder: Any, lanes: Any, _: Any, first: Any, strides: Any) -> Any:
-        vectors = unpack(builder, lanes)
-        vectors = [pick(builder, v, v, [i % v.type.count for i in range(WIDTH)]) for v in vectors]
-        while len(vectors) > 1:
-            pairs = zip(vectors[::2], [*vectors[1::2], vectors[-1]])
-            vectors = [pick(builder, a, b, range(2 * a.type.count)) for a, b in pairs]
-        down, across = cgutils.unpack_tuple(builder, strides)
-        results = []
-        for _, begin, count in flat.registers:
-            result = ir.VectorType(F64, count)(None)
-            for lane in range(count):
-                i, j = divmod(min(begin + lane, flat.width - 1), width)
-                index = builder.add(first, builder.add(builder.mul(down, I64(i)), builder.mul(across, I64(j))))
-                result = builder.insert_element(result, builder.extract_element(vectors[0], index), I32(lane))
-            results.append(result)
-        return pack(builder, results)
-
-    return LanesType(flat), emit
 
 
 @primitive
@@ -310,23 +290,12 @@ def to_single(x: Any) -> Definition:
     """Doubles rounded to the nearest float32."""
 
     def operate(builder: Any, value: Any) -> Any:
-        single = ir.VectorType(ir.FloatType(), value.type.count) if isinstance(x, LanesType) else ir.FloatType()
+        single = (
+            ir.VectorType(ir.FloatType(), value.type.count) if isinstance(x, LanesType) else ir.FloatType()
+        )
         return builder.fpext(builder.fptrunc(value, single), value.type)
 
     return _lanewise([x], operate)
-
-
-@primitive
-def rotated(row: Any, places: Any) -> Definition:
-    """One row of whole registers, in which each lane takes the one a constant number of places on."""
-
-    def emit(context: Any, builder: Any, lanes: Any, _: Any) -> Any:
-        vectors = unpack(builder, lanes)
-        skip, rest = divmod(places.literal_value, WIDTH)
-        ring = vectors[skip:] + vectors[: skip + 1]
-        return pack(builder, [pick(builder, a, b, range(rest, rest + WIDTH)) for a, b in itertools.pairwise(ring)])
-
-    return row, emit
 
 
 @primitive
@@ -335,20 +304,22 @@ def select(mask: Any, a: Any, b: Any) -> Definition:
     return _lanewise([mask, a, b], lambda builder, *xs: builder.select(*xs))
 
 
-def _larger(builder: Any, a: Any, b: Any) -> Any:
-    return builder.select(_instruction("fcmp_ordered", "icmp_signed", ">")(builder, a, b), a, b)
+def keep_larger(builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(instruction("fcmp_ordered", "icmp_signed", ">")(builder, a, b), a, b)
 
 
 @primitive
 def larger(a: Any, b: Any) -> Definition:
     """`a` where it exceeds `b`, else `b`: so `b` where either is NaN."""
-    return _lanewise([a, b], _larger)
+    return _lanewise([a, b], keep_larger)
 
 
 def _reinterpret(x: Any, dtype: Any) -> Definition:
     def operate(builder: Any, value: Any) -> Any:
         element = _ELEMENTS[dtype]
-        return builder.bitcast(value, ir.VectorType(element, value.type.count) if isinstance(x, LanesType) else element)
+        return builder.bitcast(
+            value, ir.VectorType(element, value.type.count) if isinstance(x, LanesType) else element
+        )
 
     return _lanewise([x], operate, dtype)
 
@@ -362,43 +333,3 @@ def to_bits(x: Any) -> Definition:
 @primitive
 def from_bits(x: Any) -> Definition:
     return _reinterpret(x, types.float64)
-
-
-def _reduce(x: Any, join: Callable[..., Any]) -> Definition:
-    """Lay the rows end to end, and join each lane with the one half way along until one is left."""
-
-    def emit(context: Any, builder: Any, value: Any) -> Any:
-        vectors = unpack(builder, value)
-        while half := len(vectors) // 2:
-            vectors = [join(builder, *pair) for pair in zip(vectors[:half], vectors[half:])]
-        vector = vectors[0]
-        while half := vector.type.count // 2:
-            vector = join(builder, *(pick(builder, vector, vector, range(s, s + half)) for s in (0, half)))
-        return builder.extract_element(vector, I32(0))
-
-    if not isinstance(x, LanesType):
-        return x, lambda context, builder, value: value
-    return (x.dtype, emit) if (x.shape.rows * x.shape.width).bit_count() == 1 else None
-
-
-@primitive
-def total(x: Any) -> Definition:
-    """The sum of all lanes. Its order follows from the shape, which must not depend on the CPU."""
-    return _reduce(x, _instruction("fadd", "add"))
-
-
-@primitive
-def largest(x: Any) -> Definition:
-    return _reduce(x, _larger)
-
-
-@primitive
-def any_lane(mask: Any) -> Definition:
-    def emit(context: Any, builder: Any, value: Any) -> Any:
-        joined = functools.reduce(builder.or_, unpack(builder, value))
-        bits = ir.IntType(joined.type.count)
-        return builder.icmp_unsigned("!=", builder.bitcast(joined, bits), bits(0))
-
-    if not isinstance(mask, LanesType):
-        return mask, lambda context, builder, value: value
-    return (types.boolean, emit) if mask.shape.width % mask.shape.registers[0][2] == 0 else None

@@ -70,7 +70,9 @@ class _FormLibrary(_EmittedLibrary):
     def _finalize_final_module(self) -> None:
         """Emit only the slots in which Numba keeps each function's Python environment."""
         code: Any = self._final_module  # type: ignore[has-type]
-        slots = llvm.parse_assembly("\n".join(str(g) for g in code.global_variables if g.linkage.name == "common"))
+        slots = llvm.parse_assembly(
+            "\n".join(str(g) for g in code.global_variables if g.linkage.name == "common")
+        )
         slots.triple, slots.data_layout = code.triple, code.data_layout
         self._final_module = self._slots = slots
         super()._finalize_final_module()

@@ -31,7 +31,9 @@ class _Corner:
     def _row(self, row: int) -> Any:
         """Rows past the view's last repeat it, which costs nothing inside a loop."""
         index, last = I64(row), self.builder.sub(self.parts.shape[0], I64(1))
-        return self.parts.at(self.builder, smaller(self.builder, index, last) if row and self.checked else index)
+        return self.parts.at(
+            self.builder, smaller(self.builder, index, last) if row and self.checked else index
+        )
 
     def _places(self, row_address: Callable[[int], Any], columns: Any) -> Iterator[tuple[Any, Any, Any]]:
         """Each register's type, address and mask. Without `columns`, only a ragged register has a mask."""
@@ -40,7 +42,9 @@ class _Corner:
             address = builder.gep(row_address(row), [I64(lane * self.typ.itemsize)])
             mask = None
             if columns is not None or lane + count > self.shape.width:
-                lanes = ir.VectorType(I64, vector.count)([lane + i // self.words for i in range(vector.count)])
+                lanes = ir.VectorType(I64, vector.count)(
+                    [lane + i // self.words for i in range(vector.count)]
+                )
                 limit = I64(self.shape.width) if columns is None else columns
                 mask = builder.icmp_signed("<", lanes, splat(builder, limit, vector.count))
             yield vector, builder.bitcast(address, vector.as_pointer()), mask
@@ -106,7 +110,9 @@ class _Corner:
                     builder.store(builder.load(address, align=1), slot)
                 else:
                     args = [address, I32(1), mask, vector(None)]
-                    builder.store(call_llvm(builder, "masked.load", [vector, address.type], vector, args), slot)
+                    builder.store(
+                        call_llvm(builder, "masked.load", [vector, address.type], vector, args), slot
+                    )
 
         def itemwise(columns: Any) -> None:
             buffer = self._buffer()

@@ -39,7 +39,9 @@ def _axes(view: Any) -> Definition:
 
     def emit(context: Any, builder: Any, value: Any) -> Any:
         parts = Parts.of(builder, view, value)
-        items = cgutils.pack_array(builder, [x for axis in zip(parts.shape, parts.strides) for x in axis], I64)
+        items = cgutils.pack_array(
+            builder, [x for axis in zip(parts.shape, parts.strides) for x in axis], I64
+        )
         data = stack_bytes(builder, 16 * view.ndim)
         builder.store(items, builder.bitcast(data, items.type.as_pointer()))
         return Parts(data, [I64(2 * view.ndim)], [I64(8)]).join(builder)

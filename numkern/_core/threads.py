@@ -49,7 +49,12 @@ def is_brief(threads: int | None, nanoseconds: float) -> bool:
 
 
 def spread(
-    task: Callable[[int, int], Result], count: int, nanoseconds: float, threads: int | None, grain: int = 1, even: bool = False
+    task: Callable[[int, int], Result],
+    count: int,
+    nanoseconds: float,
+    threads: int | None,
+    grain: int = 1,
+    even: bool = False,
 ) -> list[Result]:
     """Call ``task(start, stop)`` on pieces of ``range(count)``, cut at multiples of `grain`.
 

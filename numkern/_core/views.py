@@ -122,7 +122,9 @@ class Parts(NamedTuple):
 @lower_cast(types.Array, ViewType)
 def _from_array(context: Any, builder: Any, source: Any, typ: ViewType, value: Any) -> Any:
     array = context.make_array(source)(context, builder, value)
-    shape, strides = (cgutils.unpack_tuple(builder, axes, source.ndim) for axes in (array.shape, array.strides))
+    shape, strides = (
+        cgutils.unpack_tuple(builder, axes, source.ndim) for axes in (array.shape, array.strides)
+    )
     return Parts(array.data, shape, strides).raised(typ.ndim).join(builder)
 
 
@@ -133,7 +135,7 @@ def _loosen(context: Any, builder: Any, source: ViewType, typ: ViewType, value: 
 
 @unbox(ViewType)
 def _unbox(typ: ViewType, obj: Any, c: Any) -> Any:
-    """Read NumPy's public `PyArrayObject` fields. The dispatcher has checked the type, and holds the array."""
+    """Read NumPy's public `PyArrayObject` fields. The dispatcher checked the type, and holds the array."""
     builder = c.builder
     header = ir.ArrayType(ir.IntType(8), object.__basicsize__)
     layout = ir.LiteralStructType([header, _BYTES, I32, I64.as_pointer(), I64.as_pointer()])
@@ -143,7 +145,9 @@ def _unbox(typ: ViewType, obj: Any, c: Any) -> Any:
     for axis in range(-typ.ndim, 0):
         index = builder.add(ndim, I32(axis))
         present = builder.icmp_signed(">=", index, I32(0))
-        length, stride = (builder.load(builder.gep(a, [builder.select(present, index, I32(0))])) for a in axes)
+        length, stride = (
+            builder.load(builder.gep(a, [builder.select(present, index, I32(0))])) for a in axes
+        )
         shape.append(builder.select(present, length, I64(1)))
         strides.append(builder.select(present, stride, I64(0)))
     return NativeValue(Parts(data, shape, strides).join(builder))
@@ -153,7 +157,9 @@ def _subscript(typ: ViewType, index: Any) -> tuple[ViewType, Callable[..., Parts
     """The type of ``view[index]``, of rank 0 for an item, and the code that finds it."""
     several = isinstance(index, types.BaseTuple)
     kinds = list(index) if several else [index]
-    if len(kinds) > typ.ndim or not all(isinstance(k, types.Integer) or k == types.slice2_type for k in kinds):
+    if len(kinds) > typ.ndim or not all(
+        isinstance(k, types.Integer) or k == types.slice2_type for k in kinds
+    ):
         raise TypeError(f"a {typ} view cannot be indexed by {index}")
     kept = [axis for axis in range(typ.ndim) if axis >= len(kinds) or kinds[axis] == types.slice2_type]
 
@@ -191,7 +197,9 @@ def _setitem(typ: ViewType, index: Any, item: Any) -> Definition:
     def emit(context: Any, builder: Any, view: Any, where: Any, value: Any) -> None:
         pointer = context.get_data_type(typ.dtype).as_pointer()
         address = builder.bitcast(find(context, builder, view, where).data, pointer)
-        context.pack_value(builder, typ.dtype, context.cast(builder, value, item, typ.dtype), address, align=1)
+        context.pack_value(
+            builder, typ.dtype, context.cast(builder, value, item, typ.dtype), address, align=1
+        )
 
     return None if part.ndim else (types.none, emit)
 
@@ -205,7 +213,9 @@ def _plain(index: Any) -> Any:
 for _index in (types.Integer, types.SliceType, types.BaseTuple):
     define(operator.getitem, _getitem, (ViewType, _index))
     define(operator.setitem, _setitem, (ViewType, _index, types.Number), (ViewType, _index, types.Boolean))
-define(len, lambda typ: (types.int64, lambda _, builder, view: builder.extract_value(view, [1, 0])), [ViewType])
+define(
+    len, lambda typ: (types.int64, lambda _, builder, view: builder.extract_value(view, [1, 0])), [ViewType]
+)
 
 
 @attributes(ViewType)
@@ -266,7 +276,9 @@ def sized(view: Any, shape: Any) -> Definition:
     """The same view with the given shape, unclipped. Constant sizes reach the optimiser this way."""
 
     def emit(context: Any, builder: Any, value: Any, axes: Any) -> Any:
-        return Parts.of(builder, view, value)._replace(shape=cgutils.unpack_tuple(builder, axes)).join(builder)
+        return (
+            Parts.of(builder, view, value)._replace(shape=cgutils.unpack_tuple(builder, axes)).join(builder)
+        )
 
     return view, emit
 
@@ -288,7 +300,9 @@ def as_parts(view: Any) -> Definition:
 
     def emit(context: Any, builder: Any, value: Any) -> Any:
         parts = Parts.of(builder, view, value)
-        return Parts(parts.data, [*parts.shape, I64(view.itemsize // 8)], [*parts.strides, I64(8)]).join(builder)
+        return Parts(parts.data, [*parts.shape, I64(view.itemsize // 8)], [*parts.strides, I64(8)]).join(
+            builder
+        )
 
     return ViewType(types.float64, view.ndim + 1, True), emit
 
@@ -319,7 +333,9 @@ def reshape(view: Any, shape: Any) -> Definition:
     """The memory from this view's address on, as a C-ordered view of the given shape."""
 
     def emit(context: Any, builder: Any, value: Any, axes: Any) -> Any:
-        return _packed(builder, builder.extract_value(value, 0), cgutils.unpack_tuple(builder, axes), view.itemsize)
+        return _packed(
+            builder, builder.extract_value(value, 0), cgutils.unpack_tuple(builder, axes), view.itemsize
+        )
 
     return ViewType(view.dtype, len(shape), True), emit
 
@@ -333,7 +349,12 @@ def scratch(rows: Any, columns: Any, dtype: Any) -> Definition:
 
     def emit(context: Any, builder: Any, *_: Any) -> Any:
         shape = rows.literal_value, columns.literal_value
-        return _packed(builder, stack_bytes(builder, shape[0] * shape[1] * typ.itemsize), [*map(I64, shape)], typ.itemsize)
+        return _packed(
+            builder,
+            stack_bytes(builder, shape[0] * shape[1] * typ.itemsize),
+            [*map(I64, shape)],
+            typ.itemsize,
+        )
 
     return typ, emit
 

@@ -21,7 +21,11 @@ def transfer(stack: Stack, work: Matrix, inward: bool) -> None:
     """Copy up to a group of matrices into the lanes of `work`, or back."""
     count, rows, columns = stack.shape
     if columns == 1:
-        rows, columns, stack = 1, rows, restride(stack, (count, 1, rows), (stack.strides[0], 0, stack.strides[1]))
+        rows, columns, stack = (
+            1,
+            rows,
+            restride(stack, (count, 1, rows), (stack.strides[0], 0, stack.strides[1])),
+        )
     if stack.strides[1] == columns * stack.strides[2]:
         rows, columns = 1, rows * columns
     for i in range(rows):
@@ -31,7 +35,9 @@ def transfer(stack: Stack, work: Matrix, inward: bool) -> None:
 
 
 @kernel(inline=True)
-def _remainder(start: DenseMatrix, x: DenseMatrix, x_step: int, y: DenseMatrix, y_step: int, terms: int) -> Lanes:
+def _remainder(
+    start: DenseMatrix, x: DenseMatrix, x_step: int, y: DenseMatrix, y_step: int, terms: int
+) -> Lanes:
     """The first row of `start`, less the products of rows of `x` and `y`, taken at the given steps."""
     sums = -load_whole(start, GROUP)
     for k in range(terms):
@@ -58,7 +64,9 @@ def factor_group(a: DenseMatrix, n: int, reciprocals: DenseMatrix, floor: float)
 
 
 @kernel(inner=True)
-def substitute_group(lower: DenseMatrix, n: int, reciprocals: DenseMatrix, x: DenseMatrix, backward: bool) -> None:
+def substitute_group(
+    lower: DenseMatrix, n: int, reciprocals: DenseMatrix, x: DenseMatrix, backward: bool
+) -> None:
     """Solve with the factors, or with their transposes, into the n-row matrices in `x`."""
     columns, last = len(x) // n, n - 1
     for done in range(n):

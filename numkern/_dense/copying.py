@@ -29,7 +29,9 @@ def room_for(rows: int, columns: int) -> int:
 def carve(work: DenseVector, rows: int, columns: int) -> tuple[DenseMatrix, DenseVector]:
     """A matrix with aligned, padded rows from the front of `work`, and the rest of `work`."""
     aligned = work[-work.address // 8 % _LINE :]
-    return sized(reshape(aligned, (rows, padded(columns))), (rows, columns)), aligned[rows * padded(columns) :]
+    return sized(reshape(aligned, (rows, padded(columns))), (rows, columns)), aligned[
+        rows * padded(columns) :
+    ]
 
 
 def aligned_zeros(rows: int, columns: int) -> Array:

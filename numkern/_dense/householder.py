@@ -6,10 +6,11 @@ their effect from the right. V, Y and Z are stored transposed.
 
 import numpy as np
 
+from numkern._core.across import total
 from numkern._core.compiler import kernel
 from numkern._core.exponents import binade
 from numkern._core.inputs import Array
-from numkern._core.lanes import Shape, fma, full, sqrt, total
+from numkern._core.lanes import Shape, fma, full, sqrt
 from numkern._core.memory import load_whole, store_whole
 from numkern._core.views import DenseMatrix, DenseVector, Matrix, Vector, as_column, dense, scratch
 from numkern._dense.copying import aligned_zeros, copy

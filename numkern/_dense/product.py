@@ -50,7 +50,9 @@ def update_tile(c: View, a: View, b: View, mode: int, shape: Shape, fused: Const
 def sweep(c: Matrix, a: Matrix, b: View, mode: int, fused: Constant) -> None:
     """The product of operands that are in cache, where they lie. `b` is dense."""
     i, columns = 0, c.shape[1]
-    while len(c) - i > (TILE.rows // 2 if columns > TILE.width else FLAT_TILE.rows if columns > VECTOR.width else 0):
+    while len(c) - i > (
+        TILE.rows // 2 if columns > TILE.width else FLAT_TILE.rows if columns > VECTOR.width else 0
+    ):
         j = 0
         while columns - j > NARROW_TILE.width:
             update_tile(c[i:, j:], a[i:], b[:, j:], mode, TILE, fused)
@@ -92,7 +94,9 @@ def _one_row(c: Matrix, x: Matrix, b: Matrix, mode: int, fused: Constant) -> Non
         for p in range(0, len(b) if is_dense(b) else 0, _ROW_STREAMS):
             for q in range(0, sums.shape[1], FLAT_TILE.width):
                 some = load_whole(sums[:, q:], FLAT_TILE.row)
-                store_whole(sums[:, q:], tile_product(some, x[:, p:], dense(b)[p : p + _ROW_STREAMS, j + q :], fused))
+                store_whole(
+                    sums[:, q:], tile_product(some, x[:, p:], dense(b)[p : p + _ROW_STREAMS, j + q :], fused)
+                )
         for q in range(0, sums.shape[1], VECTOR.width):
             meet(span[:, q:], load_whole(sums[:, q:], VECTOR), mode)
 
@@ -145,7 +149,9 @@ def _multiply(c: Matrix, a: Matrix, b: Matrix, mode: int, fused: Constant) -> No
         return
     depth, columns = min(len(b), _DEPTH), min(c.shape[1], _COLUMNS)
     staged = min(len(c), _ROWS) if len(b) > depth and mode in (ADD, SUBTRACT) else 0
-    work = np.empty(room_for(depth + staged, columns) + room_for(TILE.rows, depth) + room_for(depth, TILE.rows) + 8)
+    work = np.empty(
+        room_for(depth + staged, columns) + room_for(TILE.rows, depth) + room_for(depth, TILE.rows) + 8
+    )
     for i in range(0, len(c), _ROWS):
         _blocked(c[i : i + _ROWS], a[i : i + _ROWS], b, mode, work, fused)
 
@@ -171,7 +177,12 @@ def shared_product(c: Any, a: Any, b: Any, mode: int, threads: int | None) -> No
     if c.shape[0] > c.shape[1]:
         spread(lambda i, j: multiply_fused(c[i:j], a[i:j], b, mode), len(c), cost, threads, TILE.rows)
     else:
-        spread(lambda i, j: multiply_fused(c[:, i:j], a, b[:, i:j], mode), c.shape[1], cost, threads, TILE.width)
+        spread(
+            lambda i, j: multiply_fused(c[:, i:j], a, b[:, i:j], mode), c.shape[1], cost, threads, TILE.width
+        )
 
 
-by_type(lambda c, a, b, mode, threads: lambda c, a, b, mode, threads: multiply_fused(c, a, b, mode), shared_product)
+by_type(
+    lambda c, a, b, mode, threads: lambda c, a, b, mode, threads: multiply_fused(c, a, b, mode),
+    shared_product,
+)

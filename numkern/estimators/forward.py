@@ -37,7 +37,9 @@ class ForwardPass:
         self._most = min(settings.max_terms, len(X))
         self._basis = np.zeros((len(X), self._most), FLOAT32)
         most_parents = self._most if settings.max_degree > 1 else 1
-        self._search = Search(X, counts, self._most, most_parents, settings.min_span, settings.end_span, settings.threads)
+        self._search = Search(
+            X, counts, self._most, most_parents, settings.min_span, settings.end_span, settings.threads
+        )
         self._residual = y * self._roots
         self._parents: list[Term] = []
         self.terms: list[Term] = []
@@ -66,10 +68,17 @@ class ForwardPass:
             line[parent, used] = hinge[parent, used] = 0.0
         with_line = size + is_new
         alone = self._criterion(self.rss - line, with_line, self.total)
-        paired = (with_line < self._most) & (self._criterion(self.rss - line - hinge, with_line + 1, self.total) < alone)
+        paired = (with_line < self._most) & (
+            self._criterion(self.rss - line - hinge, with_line + 1, self.total) < alone
+        )
         gain = np.where(paired, line + hinge, line)
         parent, feature = map(int, np.unravel_index(gain.argmax(), gain.shape))
-        return _Candidate(gain[parent, feature], parent, feature, int(row[parent, feature]) if paired[parent, feature] else -1)
+        return _Candidate(
+            gain[parent, feature],
+            parent,
+            feature,
+            int(row[parent, feature]) if paired[parent, feature] else -1,
+        )
 
     def run(self, advance: Callable[[int], Any]) -> None:
         advance(1)

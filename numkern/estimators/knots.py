@@ -12,12 +12,24 @@ from typing import Annotated, Any, NamedTuple
 import numpy as np
 from numba import types
 
+from numkern._core.across import any_lane
 from numkern._core.compiler import kernel
-from numkern._core.lanes import Lanes, Shape, any_lane, fma, full, select
+from numkern._core.lanes import Lanes, Shape, fma, full, select
 from numkern._core.memory import load, load_whole, prefetch, store, store_whole
 from numkern._core.target import REGISTERS, WIDTH
 from numkern._core.tile import SQUARE, VECTOR
-from numkern._core.views import AnyMatrix, AnyVector, DenseMatrix, DenseStack, Integers, Vector, as_column, dense, of, scratch
+from numkern._core.views import (
+    AnyMatrix,
+    AnyVector,
+    DenseMatrix,
+    DenseStack,
+    Integers,
+    Vector,
+    as_column,
+    dense,
+    of,
+    scratch,
+)
 
 Records = Annotated[Any, of(types.float32, 2, dense=True)]
 
@@ -63,11 +75,15 @@ def set_parents(records: Records, parents: AnyMatrix, start: int, stop: int) -> 
 
 
 @kernel
-def set_columns(records: Records, columns: AnyMatrix, last: Vector, place: int, start: int, stop: int) -> None:
+def set_columns(
+    records: Records, columns: AnyMatrix, last: Vector, place: int, start: int, stop: int
+) -> None:
     """Put `columns` after the parents, padded with zeros, and `last` at `place` unless it is empty."""
     for i in range(start, stop):
         prefetch(columns[i], _AHEAD * columns.strides[0])
-        store_whole(records[i, WIDTH:], load(columns[i], _COLUMNS) if columns.shape[1] else full(_COLUMNS, 0.0))
+        store_whole(
+            records[i, WIDTH:], load(columns[i], _COLUMNS) if columns.shape[1] else full(_COLUMNS, 0.0)
+        )
         if len(last):
             records[i, WIDTH + place] = last[i]
 
@@ -140,7 +156,11 @@ def step_lines(records: Records, x: AnyVector, coordinates: DenseMatrix, line: D
         term = load_whole(records[i], VECTOR) * x[i]
         products = fma(load_whole(as_column(records[i, WIDTH:]), STEP.column), term, products)
     store_whole(coordinates, products)
-    first, second, with_r = (load_whole(coordinates[0], VECTOR), load_whole(coordinates[1], VECTOR), load_whole(coordinates[2], VECTOR))
+    first, second, with_r = (
+        load_whole(coordinates[0], VECTOR),
+        load_whole(coordinates[1], VECTOR),
+        load_whole(coordinates[2], VECTOR),
+    )
     outside = fma(-second, second, fma(-first, first, load_whole(line[LINE_OUTSIDE], VECTOR)))
     outside = select(outside > _NEW_ENOUGH * load_whole(line[LINE_ENERGY], VECTOR), outside, 0.0)
     store_whole(line[LINE_OUTSIDE], outside)
@@ -149,7 +169,9 @@ def step_lines(records: Records, x: AnyVector, coordinates: DenseMatrix, line: D
 
 
 @kernel
-def step_knots(records: Records, half: Half, coordinates: DenseMatrix, memory: DenseStack, line: DenseMatrix) -> None:
+def step_knots(
+    records: Records, half: Half, coordinates: DenseMatrix, memory: DenseStack, line: DenseMatrix
+) -> None:
     """Take the new basis vectors out of the knots, and improve on the best hinge beside each linear term."""
     g = f = full(STEP, 0.0)
     stored, with_r = scratch(STEP.rows, WIDTH, np.float64), load_whole(coordinates[2], VECTOR)
@@ -165,6 +187,9 @@ def step_knots(records: Records, half: Half, coordinates: DenseMatrix, memory: D
         energy = fma(share * share, line_energy, load_whole(memory[j, ENERGY], VECTOR))
         better = (outside > _NEW_ENOUGH * energy) & (product * product > best * outside)
         if any_lane(better):
-            best, row = select(better, product * product / outside, best), select(better, half.order[half.knots[j]], row)
+            best, row = (
+                select(better, product * product / outside, best),
+                select(better, half.order[half.knots[j]], row),
+            )
     store_whole(line[HINGE_GAIN], best)
     store_whole(line[ROW], row)

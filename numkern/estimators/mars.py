@@ -99,10 +99,12 @@ class MARS(RegressorMixin, TransformerMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> Self:
         """Fit the model. Whole-number weights count as repeated rows. Others are relative."""
-        vars(self).pop("terms_", None)
+        self.__dict__.pop("terms_", None)
         X, y = validated(self, X, y, y_numeric=True)
         settings, weight = self._settings(X.shape[1]), sample_weights(sample_weight, len(X))
-        penalty = 2.0 + (settings.max_degree > 1) if self.penalty is None else real(self.penalty, "penalty", 0.0)
+        penalty = (
+            2.0 + (settings.max_degree > 1) if self.penalty is None else real(self.penalty, "penalty", 0.0)
+        )
         require_some_weight(weight)
         integer(len(X), "the number of rows", 1, _ROW_LIMIT)
         if weight is not None and not weight.all():
@@ -110,8 +112,16 @@ class MARS(RegressorMixin, TransformerMixin, BaseEstimator):
         y, counts = y.astype(FLOAT64), _counts(weight, len(X))
         criterion = Criterion(inner(counts, np.ones(len(X))), penalty)
 
-        terms, losses = self._select(X, unit_scaled(y / 2 - np.sort(y)[len(y) // 2] / 2), counts, criterion, settings)
-        fit = lstsq(design(terms, X), y, intercept=True, weight=None if weight is None else counts, threads=self.threads)
+        terms, losses = self._select(
+            X, unit_scaled(y / 2 - np.sort(y)[len(y) // 2] / 2), counts, criterion, settings
+        )
+        fit = lstsq(
+            design(terms, X),
+            y,
+            intercept=True,
+            weight=None if weight is None else counts,
+            threads=self.threads,
+        )
         self.coef_, self.intercept_, self.rss_ = fit.coef, fit.intercept, fit.rss
         self.gcv_ = float(criterion(fit.rss, 1 + len(terms), 0.0))
         shares = np.zeros(X.shape[1])
@@ -121,7 +131,9 @@ class MARS(RegressorMixin, TransformerMixin, BaseEstimator):
         self.terms_ = terms
         return self
 
-    def _select(self, X: Array, y: Array, counts: Array, criterion: Criterion, settings: Settings) -> tuple[list[Term], Array]:
+    def _select(
+        self, X: Array, y: Array, counts: Array, criterion: Criterion, settings: Settings
+    ) -> tuple[list[Term], Array]:
         with progress_bar(self.progress, settings.max_terms, "MARS", "term") as advance:
             forward = ForwardPass(X, y, counts, criterion, settings)
             forward.run(advance)
@@ -148,7 +160,9 @@ class MARS(RegressorMixin, TransformerMixin, BaseEstimator):
         out = np.full(len(rows), self.intercept_)
         for start in range(0, len(rows), CACHED_ROWS):
             for term, coefficient in zip(self.terms_, self.coef_):
-                out[start : start + CACHED_ROWS] += coefficient * term_values(term, rows[start : start + CACHED_ROWS])
+                out[start : start + CACHED_ROWS] += coefficient * term_values(
+                    term, rows[start : start + CACHED_ROWS]
+                )
         return out
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
@@ -158,10 +172,14 @@ class MARS(RegressorMixin, TransformerMixin, BaseEstimator):
         names = known if input_features is None else input_features
         names = [f"x{j}" for j in range(self.n_features_in_)] if names is None else list(names)
         if len(names) != self.n_features_in_:
-            raise ValueError(f"input_features should have length equal to number of features ({self.n_features_in_})")
+            raise ValueError(
+                f"input_features should have length equal to number of features ({self.n_features_in_})"
+            )
         if known is not None and names != list(known):
             raise ValueError("input_features is not equal to feature_names_in_")
-        return np.array([" * ".join(factor.spelled(names) for factor in term) for term in self.terms_], object)
+        return np.array(
+            [" * ".join(factor.spelled(names) for factor in term) for term in self.terms_], object
+        )
 
     def summary(self) -> str:
         """A table of the coefficients and their terms, where h(u) is max(0, u)."""

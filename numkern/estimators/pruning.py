@@ -31,7 +31,13 @@ class Criterion(NamedTuple):
 
 
 def prune(
-    columns: Array, y: Array, counts: Array, rss: float, total: float, criterion: Criterion, threads: int | None
+    columns: Array,
+    y: Array,
+    counts: Array,
+    rss: float,
+    total: float,
+    criterion: Criterion,
+    threads: int | None,
 ) -> tuple[list[int], Array]:
     """The columns to keep beside the constant, and what dropping each in its turn added to the rss."""
     sums = NormalEquations(columns.shape[1], 1)
@@ -40,7 +46,11 @@ def prune(
     roots = np.sqrt(gram.diagonal())
     # The small ridge keeps a nearly dependent set solvable. Only the ranking comes from here.
     identity = np.eye(len(roots))
-    inverse = solve_spd(gram / np.outer(roots, roots) + 1e-13 * identity, np.c_[identity, sums.cross[:, 0] / roots], threads=threads)
+    inverse = solve_spd(
+        gram / np.outer(roots, roots) + 1e-13 * identity,
+        np.c_[identity, sums.cross[:, 0] / roots],
+        threads=threads,
+    )
     inverse, coefficients = inverse[:, :-1], inverse[:, -1]
     alive, losses = list(range(1, len(roots))), np.zeros(len(roots))
     best, kept = criterion(rss, len(roots), total), list(alive)

@@ -46,7 +46,11 @@ class StreamingRidge(MultiOutputMixin, RegressorMixin, BaseEstimator):
     """
 
     def __init__(
-        self, alpha: float = 1.0, fit_intercept: bool = True, summation: str = "double-double", threads: int | None = None
+        self,
+        alpha: float = 1.0,
+        fit_intercept: bool = True,
+        summation: str = "double-double",
+        threads: int | None = None,
     ) -> None:
         self.alpha = alpha
         self.fit_intercept = fit_intercept
@@ -67,7 +71,7 @@ class StreamingRidge(MultiOutputMixin, RegressorMixin, BaseEstimator):
     def _add(self, X: Any, y: Any, sample_weight: Any, fresh: bool, whole: bool) -> None:
         alpha = real(self.alpha, "alpha", 0.0)
         if fresh:
-            vars(self).pop("equations_", None)
+            self.__dict__.pop("equations_", None)
         X, y = validated(self, X, y, reset=fresh, multi_output=True, y_numeric=True)
         weight = sample_weights(sample_weight, len(X))
         if whole:
@@ -75,7 +79,9 @@ class StreamingRidge(MultiOutputMixin, RegressorMixin, BaseEstimator):
         settings = X.shape[1], y.shape[1] if y.ndim == 2 else 1, self.summation, self.fit_intercept
         equations = NormalEquations(*settings) if fresh else self.equations_
         if (equations.summation, equations.intercept) != settings[2:]:
-            raise ValueError("summation and fit_intercept cannot change between batches: call fit to start again")
+            raise ValueError(
+                "summation and fit_intercept cannot change between batches: call fit to start again"
+            )
         equations.accumulate(X, y, weight=weight, threads=self.threads)
         self.equations_: NormalEquations = equations
         # A list, so that solving on demand leaves the estimator's own attributes alone.
@@ -101,4 +107,6 @@ class StreamingRidge(MultiOutputMixin, RegressorMixin, BaseEstimator):
     def predict(self, X: ArrayLike) -> Array:
         """``X @ coef_.T + intercept_``."""
         solution = self._solution()
-        return np.add(matmul(validated(self, X, reset=False), solution.coef, threads=self.threads), solution.intercept)
+        return np.add(
+            matmul(validated(self, X, reset=False), solution.coef, threads=self.threads), solution.intercept
+        )

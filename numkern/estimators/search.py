@@ -17,7 +17,7 @@ from numkern.ortho import orthonormalize
 
 #: Friedman's chance that a run of noise passes for a knot is 1 in this many.
 _ODDS = 20
-#: Default knots are thinned until all parents and features have this many, but never to fewer than these each.
+#: Default knots are thinned to this many over all parents and features, but to no fewer than these each.
 _KNOTS_IN_ALL, _FEWEST_KNOTS = 2**23, 128
 _NONE = np.empty(0)
 
@@ -49,9 +49,21 @@ class _Group:
 
 class Search:
     def __init__(
-        self, X: Array, counts: Array, most_terms: int, most_parents: int, min_span: int | None, end_span: int | None, threads: int | None
+        self,
+        X: Array,
+        counts: Array,
+        most_terms: int,
+        most_parents: int,
+        min_span: int | None,
+        end_span: int | None,
+        threads: int | None,
     ) -> None:
-        self._counts, self._most_terms, self._spans, self._threads = counts, most_terms, (min_span, end_span), threads
+        self._counts, self._most_terms, self._spans, self._threads = (
+            counts,
+            most_terms,
+            (min_span, end_span),
+            threads,
+        )
         self._x = np.empty(X.shape, FLOAT32, order="F")
         total = inner(counts, np.ones(len(X)))
         most_knots = max(_FEWEST_KNOTS, _KNOTS_IN_ALL // (X.shape[1] * most_parents))
@@ -76,7 +88,9 @@ class Search:
         column = given.astype(FLOAT64)
         order = np.argsort(column)
         ascending = column[order]
-        if (ascending[1:] == ascending[:-1]).any():  # the quick sort orders ties differently on different CPUs
+        if (
+            ascending[1:] == ascending[:-1]
+        ).any():  # the quick sort orders ties differently on different CPUs
             order = np.argsort(column, kind="stable")
         values[:] = single(column / 2 - ascending[len(order) // 2] / 2)
         order, ascending = order.astype(np.int32), values[order]
@@ -84,7 +98,9 @@ class Search:
         middle = np.searchsorted(ascending, (ascending[0] + ascending[-1]) / 2, "right")
         halves, places = [], np.empty(len(order), np.int64)
         for rows, x in (order[:middle], ascending[:middle]), (order[middle:][::-1], ascending[middle:][::-1]):
-            halves.append(Half(rows, x, places[: knots.choose_knots(rows, x, self._counts, spacing, places)].copy()))
+            halves.append(
+                Half(rows, x, places[: knots.choose_knots(rows, x, self._counts, spacing, places)].copy())
+            )
         return halves
 
     def _limits(self, support: float, degree: int) -> list[float]:
@@ -107,10 +123,14 @@ class Search:
     def _start(self, group: _Group, known: Array) -> None:
         """Bring a group with new parents up to the known basis. Its older lanes get their old bits again."""
         for lane in range(group.started, group.size):
-            line = orthonormalize(self._x, group.values[:, lane], np.arange(self._x.shape[1]), known, threads=self._threads)
+            line = orthonormalize(
+                self._x, group.values[:, lane], np.arange(self._x.shape[1]), known, threads=self._threads
+            )
             group.coordinates[:, : self._known, lane] = line.coefficients.T
             group.lines[:, knots.LINE_OUTSIDE, lane] = line.energy
-            group.lines[:, knots.LINE_ENERGY, lane] = functools.reduce(np.add, line.coefficients**2, line.energy)
+            group.lines[:, knots.LINE_ENERGY, lane] = functools.reduce(
+                np.add, line.coefficients**2, line.energy
+            )
         group.started, group.coordinates[:, self._known :] = group.size, 0.0
 
         def on_halves(run: Callable[..., None], table: Callable[[int], Array]) -> None:
@@ -147,4 +167,9 @@ class Search:
             self._each_feature(functools.partial(self._step, group), 3.0)
         self._known = basis.shape[1]
         lines = np.concatenate([group.lines[..., : group.size] for group in self._groups], axis=2).T
-        return lines[:, knots.LINE_GAIN], lines[:, knots.LINE_OUTSIDE] > 0, lines[:, knots.HINGE_GAIN], lines[:, knots.ROW]
+        return (
+            lines[:, knots.LINE_GAIN],
+            lines[:, knots.LINE_OUTSIDE] > 0,
+            lines[:, knots.HINGE_GAIN],
+            lines[:, knots.ROW],
+        )

@@ -24,7 +24,11 @@ class Factor(NamedTuple):
     def spelled(self, names: Sequence[str]) -> str:
         name = names[self.feature]
         # Six digits, or as many as tell a knot among large values, such as timestamps, from the next.
-        knot = np.format_float_positional(abs(self.knot), 3, trim="-") if 1e3 <= abs(self.knot) < 1e16 else f"{abs(self.knot):.6g}"
+        knot = (
+            np.format_float_positional(abs(self.knot), 3, trim="-")
+            if 1e3 <= abs(self.knot) < 1e16
+            else f"{abs(self.knot):.6g}"
+        )
         if self.sign < 0:
             return f"h({'-' * (self.knot < 0)}{knot} - {name})"
         shifted = f"{name} {'-+'[self.knot < 0]} {knot}" if self.knot else name

@@ -19,7 +19,12 @@ def sample_weights(weight: Any, rows: int) -> Array | None:
     if weight is None:
         return None
     given = numbers(weight, FLOAT64, "sample_weight")
-    array = check_array(given if given.ndim else np.full(rows, given), ensure_2d=False, dtype=FLOAT64, input_name="sample_weight")
+    array = check_array(
+        given if given.ndim else np.full(rows, given),
+        ensure_2d=False,
+        dtype=FLOAT64,
+        input_name="sample_weight",
+    )
     if array.shape != (rows,):
         raise ValueError(f"sample_weight must have shape {(rows,)}, got {array.shape}")
     if array.min() < 0:

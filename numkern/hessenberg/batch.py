@@ -15,7 +15,19 @@ from numkern._dense.copying import carve, room_for
 from numkern.hessenberg.diagonal import FLOOR, SMALLEST, solve_tile
 from numkern.hessenberg.guards import lane_size, moderating, rescale
 from numkern.hessenberg.scalars import conj, get, mag, put, real_less, times
-from numkern.hessenberg.step import BOUND, EXPONENT, REACH, SCALE, SHIFT, TILE_BOUND, TILE_EXPONENT, carve_state, lift, rotate, update
+from numkern.hessenberg.step import (
+    BOUND,
+    EXPONENT,
+    REACH,
+    SCALE,
+    SHIFT,
+    TILE_BOUND,
+    TILE_EXPONENT,
+    carve_state,
+    lift,
+    rotate,
+    update,
+)
 
 U = 2.0**-53
 #: A further row of the constants: ‖H‖ + |μ|.
@@ -47,7 +59,9 @@ def batch_lanes(blocks: int, shifts: int) -> int:
 @kernel(inline=True)
 def work_size(n: int, blocks: int, lanes: int) -> int:
     """The doubles for a batch's state, for its results, and for `solve_batch`."""
-    return room_for(n + n // 16 + 80, blocks * lanes) + room_for(n, 3 * lanes) + 8 * room_for(blocks + 4, lanes)
+    return (
+        room_for(n + n // 16 + 80, blocks * lanes) + room_for(n, 3 * lanes) + 8 * room_for(blocks + 4, lanes)
+    )
 
 
 @jittable()
@@ -76,7 +90,9 @@ def _set_shift(a: Hessenberg, n: int, shift: complex, constants: View, pivots: V
 
 
 @kernel
-def solve_batch(a: Hessenberg, shifts: AnyVector, state: DenseStack, results: DenseMatrix, work: DenseVector) -> None:
+def solve_batch(
+    a: Hessenberg, shifts: AnyVector, state: DenseStack, results: DenseMatrix, work: DenseVector
+) -> None:
     """Replace the right-hand sides in `state` by x, with (H − μI) x = 2^e b.
 
     `results` gets a row of e for each right-hand side, then each shift's smallest pivot relative to
@@ -92,13 +108,18 @@ def solve_batch(a: Hessenberg, shifts: AnyVector, state: DenseStack, results: De
     pivots = carve(work, 3, lanes)[0]
 
     for lane in range(lanes):  # idle lanes repeat the last shift
-        own = _set_shift(a, n, complex(shifts[min(lane, len(shifts) - 1)]), constants[:, lane], pivots[:, lane])
+        own = _set_shift(
+            a, n, complex(shifts[min(lane, len(shifts) - 1)]), constants[:, lane], pivots[:, lane]
+        )
         for side in range(sides):
             results[side, lane] = -own
     for lane in range(0, lanes, WIDTH):
         shift, scale = get(constants[SHIFT:, lane:], shifts), load_whole(constants[SCALE, lane:], VECTOR)
         for i in range(n):
-            put(state[i, sides * words :, lane:], real_less(scale * a.h[i, n - 1], times(shift, 1.0 if i == n - 1 else 0.0)))
+            put(
+                state[i, sides * words :, lane:],
+                real_less(scale * a.h[i, n - 1], times(shift, 1.0 if i == n - 1 else 0.0)),
+            )
         for side in range(sides):
             bound = full(VECTOR, 0.0)
             for i in range(n):
@@ -139,4 +160,6 @@ def solve_batch(a: Hessenberg, shifts: AnyVector, state: DenseStack, results: De
             rotate(y[:, :, lane:], first, y[1:, :, lane:], turns[1:, :, lane:], 1.0, shifts)
     for lane in range(lanes):
         smallest = pivots[SMALLEST, lane]
-        results[sides, lane] = 0.0 if smallest < pivots[FLOOR, lane] else smallest / (n * U * constants[_NORM, lane])
+        results[sides, lane] = (
+            0.0 if smallest < pivots[FLOOR, lane] else smallest / (n * U * constants[_NORM, lane])
+        )

@@ -49,7 +49,7 @@ class _Basis:
 
 
 def _orthogonalised(x: Array) -> tuple[Array, Array]:
-    basis, out, lengths = _Basis(*x.shape, x.dtype), np.empty_like(x), np.empty(x.shape[1])
+    basis, out, lengths = _Basis(len(x), x.shape[1], x.dtype), np.empty_like(x), np.empty(x.shape[1])
     for j in range(x.shape[1]):
         unit, lengths[j] = basis.outside(x[:, j])
         out[:, j] = unit if lengths[j] > 1e-14 else x[:, j]
@@ -63,7 +63,9 @@ def _has_one_vector_each(problem: Iteration) -> bool:
     h, negligible = problem.h, problem.acceptable
     if (np.abs(h.diagonal(-1)) > negligible).all():
         return True
-    return bool((np.abs(h.diagonal(1)) > negligible).all()) and not any(h[i, i + 2 :].any() for i in range(len(h)))
+    return bool((np.abs(h.diagonal(1)) > negligible).all()) and not any(
+        h[i, i + 2 :].any() for i in range(len(h))
+    )
 
 
 def separate(problem: Iteration, values: Array, vectors: Array) -> None:
@@ -85,5 +87,11 @@ def separate(problem: Iteration, values: Array, vectors: Array) -> None:
             twins = np.abs(distance.real) + np.abs(distance.imag) <= problem.acceptable
             if twins.sum() > 1 and not _has_one_vector_each(problem):
                 found = max(1, int((lengths[twins] >= _COPY).sum()))
-                message = "the eigenvalue {}{:at} is repeated {} times, and only {} independent eigenvectors were found"
-                raise FactorError(message + ": it may be defective, so list it less often", values[copy], (copy,), twins.sum(), found)
+                message = "the eigenvalue {}{:at} is listed {} times, and has only {} independent vectors"
+                raise FactorError(
+                    message + " that can be found: it may be defective, so list it less often",
+                    values[copy],
+                    (copy,),
+                    twins.sum(),
+                    found,
+                )

@@ -2,9 +2,10 @@
 
 from typing import Any
 
+from numkern._core.across import any_lane
 from numkern._core.compiler import kernel
 from numkern._core.exponents import binade
-from numkern._core.lanes import any_lane, larger, select, sqrt
+from numkern._core.lanes import larger, select, sqrt
 from numkern._core.memory import load_whole, store_whole
 from numkern._core.target import WIDTH
 from numkern._core.tile import VECTOR
@@ -18,7 +19,9 @@ FLOOR, PIVOT, SMALLEST = range(3)
 
 
 @kernel(inline=True)
-def _rotations(v: DenseMatrix, below: float, turn: DenseMatrix, constants: DenseMatrix, pivots: DenseMatrix, like: View) -> None:
+def _rotations(
+    v: DenseMatrix, below: float, turn: DenseMatrix, constants: DenseMatrix, pivots: DenseMatrix, like: View
+) -> None:
     """The rotation that takes the subdiagonal entry into the running column's entry `v`."""
     for lane in range(0, v.shape[1], WIDTH):
         f, g = get(v[:, lane:], like), below * load_whole(constants[SCALE, lane:], VECTOR)
@@ -29,7 +32,9 @@ def _rotations(v: DenseMatrix, below: float, turn: DenseMatrix, constants: Dense
         put(turn[1:, lane:], over(real_less(none, times(f, -1.0)), root + none))
         store_whole(turn[0, lane:], -g / (root + none))
         store_whole(pivots[PIVOT, lane:], larger(root * up, load_whole(pivots[FLOOR, lane:], VECTOR)))
-        store_whole(pivots[SMALLEST, lane:], -larger(-(root * up), -load_whole(pivots[SMALLEST, lane:], VECTOR)))
+        store_whole(
+            pivots[SMALLEST, lane:], -larger(-(root * up), -load_whole(pivots[SMALLEST, lane:], VECTOR))
+        )
 
 
 @kernel(inner=True)
@@ -41,11 +46,15 @@ def _protect(y: Matrix, j: int, guard: Any, pivot: float, reach: float) -> None:
 
 
 @kernel(inline=True)
-def _divide(y: DenseStack, j: int, guard: DenseMatrix, constants: DenseMatrix, pivots: DenseMatrix, like: View) -> None:
+def _divide(
+    y: DenseStack, j: int, guard: DenseMatrix, constants: DenseMatrix, pivots: DenseMatrix, like: View
+) -> None:
     for lane in range(0, y.shape[2], WIDTH):
         pivot = load_whole(pivots[PIVOT, lane:], VECTOR)
         quotient = over(get(y[j, :, lane:], like), pivot)
-        bound = load_whole(guard[TILE_BOUND, lane:], VECTOR) + load_whole(constants[REACH, lane:], VECTOR) * mag(quotient)
+        bound = load_whole(guard[TILE_BOUND, lane:], VECTOR) + load_whole(
+            constants[REACH, lane:], VECTOR
+        ) * mag(quotient)
         store_whole(guard[TILE_BOUND, lane:], bound)
         if any_lane(~(bound <= OMEGA)):
             for one in range(lane, lane + WIDTH):
@@ -56,7 +65,9 @@ def _divide(y: DenseStack, j: int, guard: DenseMatrix, constants: DenseMatrix, p
 
 
 @kernel(inline=True)
-def _eliminate(tile: DenseStack, j: int, a: Vector, turn: DenseMatrix, constants: DenseMatrix, like: View) -> None:
+def _eliminate(
+    tile: DenseStack, j: int, a: Vector, turn: DenseMatrix, constants: DenseMatrix, like: View
+) -> None:
     """With R[:j, j] = conj(c) v − s a: y −= y[j] R[:j, j], and then v = c a + s v, for one register."""
     words = like.itemsize // 8
     v, s, c = tile[:, tile.shape[1] - words :], load_whole(turn[0], VECTOR), get(turn[1:], like)
@@ -77,7 +88,14 @@ def _eliminate(tile: DenseStack, j: int, a: Vector, turn: DenseMatrix, constants
 
 @kernel(inline=True)
 def solve_tile(
-    h: Matrix, p: int, tile: DenseStack, turns: DenseStack, constants: DenseMatrix, guards: DenseStack, pivots: DenseMatrix, like: View
+    h: Matrix,
+    p: int,
+    tile: DenseStack,
+    turns: DenseStack,
+    constants: DenseMatrix,
+    guards: DenseStack,
+    pivots: DenseMatrix,
+    like: View,
 ) -> None:
     """Solve the rows of `tile`, which start at row `p`, and keep their rotations in `turns`."""
     words = like.itemsize // 8

@@ -18,7 +18,9 @@ def _iterate(problem: Iteration, values: Array) -> tuple[Array, Array]:
     """The best unit vector found for each value, and its residual."""
     vectors, residuals = problem.solve(values, np.ones((problem.n, 1)))
     for attempt in range(1, _MOST_TRIES):
-        again = np.flatnonzero(residuals > (problem.small if attempt < _EAGER_TRIES else problem.acceptable / 10))
+        again = np.flatnonzero(
+            residuals > (problem.small if attempt < _EAGER_TRIES else problem.acceptable / 10)
+        )
         if not len(again):
             break
         found, left = problem.solve(values[again], starts(problem.n, [attempt]))
@@ -69,7 +71,9 @@ def eigenvectors(a: ArrayLike | Reduction, eigenvalues: ArrayLike, *, threads: i
            [0. , 0.8]])
     """
     matrix, q = given_form(a)
-    values = finite(ranked(np.atleast_1d(real_or_complex(eigenvalues, "eigenvalues")), "eigenvalues", 1), "eigenvalues")
+    values = finite(
+        ranked(np.atleast_1d(real_or_complex(eigenvalues, "eigenvalues")), "eigenvalues", 1), "eigenvalues"
+    )
     form, q = reduced(matrix, q, threads)
     vectors, residuals = np.empty((len(matrix), len(values)), values.dtype), np.full(len(values), np.inf)
     if not len(values):
@@ -81,13 +85,17 @@ def eigenvectors(a: ArrayLike | Reduction, eigenvalues: ArrayLike, *, threads: i
     if len(matrix) and not is_real.all():
         # One solve serves a conjugate pair.
         lower = values.imag[~is_real] < 0
-        upper, source = np.unique(np.where(lower, values[~is_real].conj(), values[~is_real]), return_inverse=True)
+        upper, source = np.unique(
+            np.where(lower, values[~is_real].conj(), values[~is_real]), return_inverse=True
+        )
         found, left = _iterate(problem, upper)
         found = found[:, source]
         found.imag *= np.where(lower, -1.0, 1.0)
         vectors[:, ~is_real], residuals[~is_real] = found, left[source]
     if (wrong := np.flatnonzero(~(residuals <= problem.acceptable))).size:
-        raise FactorError("{}{:at} is not an eigenvalue of a to working precision", values[wrong[0]], wrong[:1])
+        raise FactorError(
+            "{}{:at} is not an eigenvalue of a to working precision", values[wrong[0]], wrong[:1]
+        )
     separate(problem, values, vectors)
     vectors = vectors if q is None else product(q, vectors, threads)
     _fix_phase(vectors)

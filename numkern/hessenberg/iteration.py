@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from numkern._core.digest import fixed
 from numkern._core.inputs import FLOAT64, Array
 from numkern.hessenberg.batch import U
 from numkern.hessenberg.matrices import product
@@ -18,12 +19,8 @@ def column_norms(x: Array) -> Array:
 
 
 def starts(n: int, keys: Sequence[int] | Array) -> Array:
-    """A column of scattered numbers in (−1, 1) for each key, from an integer hash."""
-    bits = (np.arange(1, n + 1, dtype=np.uint64)[:, None] << np.uint64(32)) + np.array(keys, np.uint64)
-    for _ in range(3):
-        bits *= np.uint64(0x9E3779B97F4A7C15)
-        bits ^= bits >> np.uint64(29)
-    return (bits.view(np.int64) >> 11 | 1) * 2.0**-52
+    """A column of scattered numbers in (−1, 1) for each key."""
+    return np.stack([fixed(int(key), n) for key in keys], axis=1)
 
 
 def divided(x: Array, divisors: Array) -> Array:
@@ -52,7 +49,9 @@ class Iteration:
         settle(x, exponent, False)
         norms = column_norms(x)
         with np.errstate(over="ignore"):
-            residuals = np.ldexp(column_norms(b) / norms, (exponent + self.exponent).clip(-4000, 4000).astype(np.intc))
+            residuals = np.ldexp(
+                column_norms(b) / norms, (exponent + self.exponent).clip(-4000, 4000).astype(np.intc)
+            )
         return divided(x, norms), residuals
 
     def residuals(self, values: Array, x: Array) -> Array:

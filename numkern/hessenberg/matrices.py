@@ -5,11 +5,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from numkern._core.across import largest, total
 from numkern._core.compiler import jittable, kernel
 from numkern._core.errors import InputError
 from numkern._core.exponents import scaled
 from numkern._core.inputs import FLOAT64, Array, converted, finite, ranked
-from numkern._core.lanes import Shape, full, lane_numbers, larger, largest, select, total
+from numkern._core.lanes import Shape, full, lane_numbers, larger, select
 from numkern._core.memory import load, load_whole, store_whole
 from numkern._core.views import Matrix, dense, is_dense, scratch
 from numkern._dense.copying import copy, fill
@@ -35,7 +36,12 @@ def survey(a: Matrix) -> tuple[float, float, bool]:
     if len(a) != a.shape[1]:
         raise InputError("a must be square, got shape {}", a.shape)
     turned, sums = scratch(_BLOCK, _BLOCK, np.float64), scratch(_BLOCK, _PARTIALS.width, np.float64)
-    norm, size, below, span = 0.0, full(_PARTIALS, 0.0), full(_PARTIALS, 0.0), len(a) if is_dense(a) else _BLOCK
+    norm, size, below, span = (
+        0.0,
+        full(_PARTIALS, 0.0),
+        full(_PARTIALS, 0.0),
+        len(a) if is_dense(a) else _BLOCK,
+    )
     for i in range(0, len(a), _BLOCK):
         fill(sums, 0.0)
         for j in range(0, len(a), span):
@@ -74,7 +80,7 @@ def _moderating(size: float) -> int:
 
 @jittable()
 def moderated(a: Array) -> tuple[Array, float, int, bool]:
-    """2^exponent `a`, copied only if its scale is extreme, its norm, the exponent, and if it is Hessenberg."""
+    """2^exponent `a` (a copy only at extreme scales), its norm, the exponent, and if it is Hessenberg."""
     norm, size, is_hessenberg = survey(a)
     exponent = _moderating(size)
     if exponent == 0:
@@ -107,13 +113,17 @@ def given_form(a: Any) -> tuple[Array, Array | None]:
     return h, q
 
 
-def reduced(matrix: Array, q: Array | None, threads: int | None) -> tuple[tuple[Array, float, int], Array | None]:
+def reduced(
+    matrix: Array, q: Array | None, threads: int | None
+) -> tuple[tuple[Array, float, int], Array | None]:
     """The fields of a `Hessenberg`, and the q that leads back from it, if there is any."""
     h, norm, exponent, is_hessenberg = moderated(matrix)
     if is_hessenberg:
         return (h, norm, exponent), q
     if q is not None:
-        raise ValueError("h of a reduction must be upper Hessenberg, and it has entries below the subdiagonal")
+        raise ValueError(
+            "h of a reduction must be upper Hessenberg, and it has entries below the subdiagonal"
+        )
     h, q = hessenberg_form(h, threads)
     return (h, survey(h)[0], exponent), q
 

@@ -27,7 +27,9 @@ _POLE = 4.0
 
 
 @kernel(inline=True)
-def _respond_in(work: DenseVector, lanes: int, a: Hessenberg, b: Matrix, c: Matrix, exponents: Any, s: Complexes, out: Any) -> None:
+def _respond_in(
+    work: DenseVector, lanes: int, a: Hessenberg, b: Matrix, c: Matrix, exponents: Any, s: Complexes, out: Any
+) -> None:
     (n, inputs), (b_exponents, c_exponents) = b.shape, exponents
     state, work = carve_state(work, n, 2 * inputs + 2, lanes)
     outputs, work = carve_state(work, len(c), 2 * inputs, lanes)
@@ -52,7 +54,15 @@ def _respond_in(work: DenseVector, lanes: int, a: Hessenberg, b: Matrix, c: Matr
 
 @kernel
 def _respond(
-    h: Matrix, norm: float, scale: int, b: Matrix, b_exponents: Integers, c: Matrix, c_exponents: Integers, s: Complexes, out: AnyStack
+    h: Matrix,
+    norm: float,
+    scale: int,
+    b: Matrix,
+    b_exponents: Integers,
+    c: Matrix,
+    c_exponents: Integers,
+    s: Complexes,
+    out: AnyStack,
 ) -> None:
     """C (sI − H)⁻¹ B at each point, with NaN as the first entry at a pole."""
     blocks = 2 * b.shape[1] + 2
@@ -70,10 +80,17 @@ def _split(matrix: Array, exponents: Array) -> tuple[Array, Array]:
 
 
 def _model(n: int, b: ArrayLike, c: ArrayLike, d: ArrayLike | None) -> tuple[Array, Array, Array]:
-    inputs, outputs, direct = (finite(converted(x, FLOAT64, name), name) for x, name in zip((b, c, 0 if d is None else d), "bcd"))
-    inputs, outputs = inputs[:, None] if inputs.ndim == 1 else inputs, outputs[None] if outputs.ndim == 1 else outputs
+    inputs, outputs, direct = (
+        finite(converted(x, FLOAT64, name), name) for x, name in zip((b, c, 0 if d is None else d), "bcd")
+    )
+    inputs, outputs = (
+        inputs[:, None] if inputs.ndim == 1 else inputs,
+        outputs[None] if outputs.ndim == 1 else outputs,
+    )
     if len(ranked(inputs, "b", 2)) != n or ranked(outputs, "c", 2).shape[1] != n:
-        raise ValueError(f"b must have {n} rows and c {n} columns, got shapes {inputs.shape} and {outputs.shape}")
+        raise ValueError(
+            f"b must have {n} rows and c {n} columns, got shapes {inputs.shape} and {outputs.shape}"
+        )
     shape = len(outputs), inputs.shape[1]
     if direct.ndim == 1 and 1 in shape and direct.size == shape[0] * shape[1]:
         direct = direct.reshape(shape)
@@ -83,7 +100,13 @@ def _model(n: int, b: ArrayLike, c: ArrayLike, d: ArrayLike | None) -> tuple[Arr
 
 
 def frequency_response(
-    a: ArrayLike | Reduction, b: ArrayLike, c: ArrayLike, d: ArrayLike | None, s: ArrayLike, *, threads: int | None = None
+    a: ArrayLike | Reduction,
+    b: ArrayLike,
+    c: ArrayLike,
+    d: ArrayLike | None,
+    s: ArrayLike,
+    *,
+    threads: int | None = None,
 ) -> Array:
     """C (sI − A)⁻¹ B + D at each point of `s`, of shape (len(s), outputs, inputs).
 
@@ -128,7 +151,11 @@ def frequency_response(
         out += direct
     if not np.isfinite(out).all():
         point = int(np.isfinite(out).all(axis=(1, 2)).argmin())
-        fault = "is a pole: sI − A is singular there" if np.isnan(out[point, 0, 0]) else "has a response that overflows"
+        fault = (
+            "is a pole: sI − A is singular there"
+            if np.isnan(out[point, 0, 0])
+            else "has a response that overflows"
+        )
         raise FactorError("the point s = {}{:at} {}", points[point], (point,), fault)
     return out
 
@@ -143,8 +170,17 @@ def _fill(out: Array, a: Array, b: Array, c: Array, s: Array, threads: int | Non
     (h, norm, scale), q = reduced(a, None, threads)
     if q is not None:
         b, c = product(q.T, b, threads), product(q.T, c, threads)
-    if b.shape[1] > c.shape[1]:  # each input costs a solve, so take the dual system, whose matrix is Hessenberg too
-        h, b, c, b_exponents, c_exponents, out = h.T[::-1, ::-1], c[::-1], b[::-1], c_exponents, b_exponents, out.swapaxes(1, 2)
+    if (
+        b.shape[1] > c.shape[1]
+    ):  # each input costs a solve, so take the dual system, whose matrix is Hessenberg too
+        h, b, c, b_exponents, c_exponents, out = (
+            h.T[::-1, ::-1],
+            c[::-1],
+            b[::-1],
+            c_exponents,
+            b_exponents,
+            out.swapaxes(1, 2),
+        )
         norm = survey(h)[0]
 
     def task(i: int, j: int) -> None:

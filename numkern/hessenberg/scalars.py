@@ -71,7 +71,11 @@ def add_square(x: Any, total: Any) -> Any:
 
 @by_type
 def over(x: Any, divisor: Any) -> Any:
-    return (lambda x, divisor: (x[0] / divisor, x[1] / divisor)) if _paired(x) else (lambda x, divisor: x / divisor)
+    return (
+        (lambda x, divisor: (x[0] / divisor, x[1] / divisor))
+        if _paired(x)
+        else (lambda x, divisor: x / divisor)
+    )
 
 
 @by_type
@@ -92,5 +96,12 @@ def times(a: Any, b: Any) -> Any:
 def plus_times(c: Any, a: Any, b: Any) -> Any:
     """c + a b, where `b` may be real and the others complex."""
     if _paired(b):
-        return lambda c, a, b: (fma(a[0], b[0], fma(-a[1], b[1], c[0])), fma(a[0], b[1], fma(a[1], b[0], c[1])))
-    return (lambda c, a, b: (fma(a[0], b, c[0]), fma(a[1], b, c[1]))) if _paired(a) else (lambda c, a, b: fma(a, b, c))
+        return lambda c, a, b: (
+            fma(a[0], b[0], fma(-a[1], b[1], c[0])),
+            fma(a[0], b[1], fma(a[1], b[0], c[1])),
+        )
+    return (
+        (lambda c, a, b: (fma(a[0], b, c[0]), fma(a[1], b, c[1])))
+        if _paired(a)
+        else (lambda c, a, b: fma(a, b, c))
+    )

@@ -40,7 +40,16 @@ class ShiftedSolution(NamedTuple):
 
 
 @kernel(inline=True)
-def _solve_in(work: DenseVector, lanes: int, a: Hessenberg, shifts: View, b: View, x: View, exponent: View, singular: View) -> None:
+def _solve_in(
+    work: DenseVector,
+    lanes: int,
+    a: Hessenberg,
+    shifts: View,
+    b: View,
+    x: View,
+    exponent: View,
+    singular: View,
+) -> None:
     state, work = carve_state(work, len(x), shifts.itemsize // 4, lanes)
     results, work = carve(work, 2, lanes)
     for first in range(0, len(shifts), lanes):
@@ -62,13 +71,31 @@ def _solve_in(work: DenseVector, lanes: int, a: Hessenberg, shifts: View, b: Vie
 
 
 @kernel
-def _solve(h: Matrix, norm: float, scale: int, shifts: AnyVector, b: AnyMatrix, x: AnyMatrix, exponent: Integers, singular: AnyVector) -> None:
+def _solve(
+    h: Matrix,
+    norm: float,
+    scale: int,
+    shifts: AnyVector,
+    b: AnyMatrix,
+    x: AnyMatrix,
+    exponent: Integers,
+    singular: AnyVector,
+) -> None:
     """`shifts`, `b` and `x` are all real or all complex. `b` has one column, or one for each shift."""
     if x.size:
         blocks = shifts.itemsize // 4
         lanes, step = batch_lanes(blocks, len(shifts)), b.strides[1] if b.shape[1] > 1 else 0
         sides = restride(b, x.shape, (b.strides[0], step))
-        _solve_in(np.empty(work_size(len(h), blocks, lanes)), lanes, Hessenberg(h, norm, scale), shifts, sides, x, exponent, singular)
+        _solve_in(
+            np.empty(work_size(len(h), blocks, lanes)),
+            lanes,
+            Hessenberg(h, norm, scale),
+            shifts,
+            sides,
+            x,
+            exponent,
+            singular,
+        )
 
 
 @kernel
@@ -86,7 +113,9 @@ def settle(x: AnyMatrix, exponent: Integers, fold: bool) -> None:
     factors, needed = np.ones(len(exponent)), False
     for j in range(len(exponent)):
         top = floor_log2(sizes[j])
-        change = -exponent[j] if sizes[j] == 0.0 or (fold and _SAFE[0] <= top - exponent[j] <= _SAFE[1]) else -top
+        change = (
+            -exponent[j] if sizes[j] == 0.0 or (fold and _SAFE[0] <= top - exponent[j] <= _SAFE[1]) else -top
+        )
         exponent[j], needed = exponent[j] + change, needed or change != 0
         if abs(change) < 1000:
             factors[j] = from_bits((1023 + change) << 52)
@@ -98,13 +127,21 @@ def settle(x: AnyMatrix, exponent: Integers, fold: bool) -> None:
                 parts[i, j, part] *= factors[j]
 
 
-def solve_reduced(form: tuple[Array, float, int], shifts: Array, b: Array, threads: int | None) -> ShiftedSolution:
+def solve_reduced(
+    form: tuple[Array, float, int], shifts: Array, b: Array, threads: int | None
+) -> ShiftedSolution:
     """The solution for a Hessenberg matrix, with its exponents not yet settled."""
     n, count = len(b), len(shifts)
-    x, exponent, singular = np.empty((n, count), shifts.dtype), np.zeros(count, np.int64), np.zeros(count, bool)
+    x, exponent, singular = (
+        np.empty((n, count), shifts.dtype),
+        np.zeros(count, np.int64),
+        np.zeros(count, bool),
+    )
 
     def task(i: int, j: int) -> None:
-        _solve(*form, shifts[i:j], b if b.shape[1] == 1 else b[:, i:j], x[:, i:j], exponent[i:j], singular[i:j])
+        _solve(
+            *form, shifts[i:j], b if b.shape[1] == 1 else b[:, i:j], x[:, i:j], exponent[i:j], singular[i:j]
+        )
 
     spread(task, count, count * cost(n, shifts.itemsize // 4), threads, WIDTH, even=True)
     return ShiftedSolution(x, exponent, singular)
@@ -137,7 +174,11 @@ def _compiled(a: Any, shifts: Any, b: Any) -> Any:
         mu, given = np.atleast_1d(converted(shifts, dtype, "shifts")), converted(b, dtype, "b")
         sides = np.expand_dims(given, 1) if vector else given
         _check(len(h), mu, sides, vector)
-        x, exponent, singular = np.empty((len(h), len(mu)), dtype), np.zeros(len(mu), np.int64), np.zeros(len(mu), np.bool_)
+        x, exponent, singular = (
+            np.empty((len(h), len(mu)), dtype),
+            np.zeros(len(mu), np.int64),
+            np.zeros(len(mu), np.bool_),
+        )
         _solve(h, norm, scale, mu, sides, x, exponent, singular)
         settle(x, exponent, True)
         return ShiftedSolution(x, exponent, singular)
@@ -154,7 +195,9 @@ def real_or_complex(value: Any, name: str) -> Array:
 
 
 @jittable(lambda a, shifts, b: _compiled(a, shifts, b))
-def solve_shifted(a: ArrayLike | Reduction, shifts: ArrayLike, b: ArrayLike, *, threads: int | None = None) -> ShiftedSolution:
+def solve_shifted(
+    a: ArrayLike | Reduction, shifts: ArrayLike, b: ArrayLike, *, threads: int | None = None
+) -> ShiftedSolution:
     """Solve (A − μI) x = 2^exponent b for each shift μ, without overflow.
 
     Parameters

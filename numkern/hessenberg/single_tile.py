@@ -13,7 +13,18 @@ from numkern._core.target import WIDTH
 from numkern._core.views import DenseVector, Integers, Matrix, Vector, as_column
 from numkern._dense.copying import carve, copy, room_for
 from numkern.hessenberg.guards import headroom, lane_size, rescale
-from numkern.hessenberg.step import BOUND, EXPONENT, REACH, SCALE, SHIFT, TILE_BOUND, TILE_EXPONENT, carve_state, lift, update
+from numkern.hessenberg.step import (
+    BOUND,
+    EXPONENT,
+    REACH,
+    SCALE,
+    SHIFT,
+    TILE_BOUND,
+    TILE_EXPONENT,
+    carve_state,
+    lift,
+    update,
+)
 
 _EXPONENT_LIMIT = 2**50
 _SHAPES = (
@@ -48,7 +59,16 @@ def _check(values: Matrix, argument: int, y: Matrix, y_exponent: Integers) -> fl
 
 
 @kernel(inline=True)
-def _step(work: DenseVector, lanes: int, y: Matrix, y_exponent: Integers, x_exponent: Integers, given: Any, norm: float, apply_shift: bool) -> None:
+def _step(
+    work: DenseVector,
+    lanes: int,
+    y: Matrix,
+    y_exponent: Integers,
+    x_exponent: Integers,
+    given: Any,
+    norm: float,
+    apply_shift: bool,
+) -> None:
     (panel, v, x, c, s, shifts), (m, n) = given, y.shape
     above, work = carve_state(work, m, 2, lanes)
     solved, work = carve_state(work, len(x), 1, lanes)
@@ -56,11 +76,19 @@ def _step(work: DenseVector, lanes: int, y: Matrix, y_exponent: Integers, x_expo
     lifted, work = carve_state(work, len(x) + 1, 2, lanes)
     guards, work = carve_state(work, 1, 4, lanes)
     constants, guard = carve(work, SHIFT + 1, lanes)[0], guards[0]
-    for target, source in (above[:, 0], y), (above[:, 1], v), (solved[:, 0], x), (turns[:, 0], s), (turns[:, 1], c):
+    for target, source in (
+        (above[:, 0], y),
+        (above[:, 1], v),
+        (solved[:, 0], x),
+        (turns[:, 0], s),
+        (turns[:, 1], c),
+    ):
         copy(target[:, :n], source)
     for j in range(n):
         if max(abs(y_exponent[j] + 0.0), abs(x_exponent[j] + 0.0)) > _EXPONENT_LIMIT:
-            raise InputError("exponents must lie within ±2**50, got {} and {}{:at}", y_exponent[j], x_exponent[j], (j,))
+            raise InputError(
+                "exponents must lie within ±2**50, got {} and {}{:at}", y_exponent[j], x_exponent[j], (j,)
+            )
         lane = solved[:, :, j]
         guard[TILE_EXPONENT, j] = x_exponent[j] + rescale(lane, headroom(lane_size(lane), 0.0, 0.0))
         guard[EXPONENT, j], guard[BOUND, j] = y_exponent[j], lane_size(above[:, :1, j])

@@ -10,8 +10,9 @@ right-hand sides and then V, each in one or two parts.
 
 from typing import Any
 
+from numkern._core.across import any_lane
 from numkern._core.compiler import kernel
-from numkern._core.lanes import Lanes, any_lane, full, larger
+from numkern._core.lanes import Lanes, full, larger
 from numkern._core.memory import load_whole, prefetch, store_whole
 from numkern._core.target import WIDTH
 from numkern._core.tile import VECTOR
@@ -42,14 +43,20 @@ def flattened(state: DenseStack) -> DenseMatrix:
 
 
 @kernel(inline=True)
-def rotate(out: DenseStack, first: Number, rest: DenseStack, turns: DenseStack, sign: float, like: View) -> Lanes:
+def rotate(
+    out: DenseStack, first: Number, rest: DenseStack, turns: DenseStack, sign: float, like: View
+) -> Lanes:
     """Apply a row of `turns`, which holds s and then c, to each neighbouring pair of [first, sign * rest].
 
     Returns the largest entry of the result. `out` may start one row before `rest`.
     """
     size = full(VECTOR, 0.0)
     for i in range(len(turns)):
-        s, c, second = load_whole(turns[i, 0], VECTOR), get(turns[i, 1:], like), times(get(rest[i], like), sign)
+        s, c, second = (
+            load_whole(turns[i, 0], VECTOR),
+            get(turns[i, 1:], like),
+            times(get(rest[i], like), sign),
+        )
         done, first = plus_times(times(second, -s), c, first), plus_times(times(conj(c), second), first, s)
         put(out[i], done)
         size = larger(size, mag(done))
@@ -76,7 +83,9 @@ def lift(lifted: DenseStack, solved: DenseStack, turns: DenseStack, guards: Dens
         for block in range(0, lifted.shape[1], words):
             is_v = block == lifted.shape[1] - words
             first, rest = real_less(1.0 if is_v else 0.0, zero), solved[:, 0 if is_v else block :, lane:]
-            size = rotate(lifted[:, block:, lane:], first, rest, turns[:, :, lane:], 0.0 if is_v else -1.0, like)
+            size = rotate(
+                lifted[:, block:, lane:], first, rest, turns[:, :, lane:], 0.0 if is_v else -1.0, like
+            )
             if not is_v:
                 store_whole(guards[block // words, TILE_BOUND, lane:], size)
 
@@ -91,16 +100,20 @@ def update(
     shifted: bool,
     like: View,
 ) -> None:
-    """y −= P z and V = P w, in the rows `above`. With `shifted`, the last of them holds the diagonal entry."""
+    """y −= P z and V = P w, in the rows `above`. With `shifted`, the last one meets the diagonal."""
     words, k, lanes = like.itemsize // 8, len(lifted) - 1, above.shape[2]
     v_block = above.shape[1] - words
     for block in range(0, v_block, words):
         guard = guards[block // words]
         for lane in range(0, lanes, WIDTH):
-            growth = load_whole(constants[REACH, lane:], VECTOR) * load_whole(guard[TILE_BOUND, lane:], VECTOR)
+            growth = load_whole(constants[REACH, lane:], VECTOR) * load_whole(
+                guard[TILE_BOUND, lane:], VECTOR
+            )
             bound = load_whole(guard[BOUND, lane:], VECTOR) + growth
             store_whole(guard[BOUND, lane:], bound)
-            apart = load_whole(guard[EXPONENT, lane:], VECTOR) != load_whole(guard[TILE_EXPONENT, lane:], VECTOR)
+            apart = load_whole(guard[EXPONENT, lane:], VECTOR) != load_whole(
+                guard[TILE_EXPONENT, lane:], VECTOR
+            )
             for one in range(lane, lane + WIDTH if any_lane(apart | ~(bound <= OMEGA)) else lane):
                 if guard[EXPONENT, one] != guard[TILE_EXPONENT, one] or not guard[BOUND, one] <= OMEGA:
                     y, z = above[:, block : block + words, one], lifted[:, block : block + words, one]
@@ -119,14 +132,25 @@ def update(
                     entry, v = rows[i, block:, lane:], get(rows[i, v_block:, lane:], like)
                     put(entry, times(v, last) if block == v_block else plus_times(get(entry, like), v, last))
                 if stop == len(above):
-                    _shift_and_scale(rows[len(rows) - 1, block:, lane:], lifted[:k, block:, lane:], constants[:, lane:], shifted, like)
+                    _shift_and_scale(
+                        rows[len(rows) - 1, block:, lane:],
+                        lifted[:k, block:, lane:],
+                        constants[:, lane:],
+                        shifted,
+                        like,
+                    )
         sweep_fused(flattened(rows), panel[start:stop], flattened(lifted[:k]), CONTINUE)
 
 
 @kernel(inline=True)
-def _shift_and_scale(entry: DenseMatrix, lifted: DenseStack, constants: DenseMatrix, shifted: bool, like: View) -> None:
+def _shift_and_scale(
+    entry: DenseMatrix, lifted: DenseStack, constants: DenseMatrix, shifted: bool, like: View
+) -> None:
     if shifted:
-        put(entry, plus_times(get(entry, like), times(get(constants[SHIFT:], like), -1.0), get(lifted[0], like)))
+        put(
+            entry,
+            plus_times(get(entry, like), times(get(constants[SHIFT:], like), -1.0), get(lifted[0], like)),
+        )
     scale = load_whole(constants[SCALE], VECTOR)
     for i in range(len(lifted) if any_lane(scale != 1.0) else 0):
         put(lifted[i], times(get(lifted[i], like), scale))

@@ -1,43 +1,52 @@
-"""The sums of one packed block, and of a complete tree of blocks.
+"""The sums of one packed block.
 
 A *node* holds the sums of some rows, as an array (words, n + 3, width) for an augmented matrix of
 `width` columns, of which the first n are unknowns. Its rows are the upper triangle of the Gram matrix
-beside the cross term, then every column's sum of squares and count of blocks with a nonzero, then the count of rows.
-There is one word, or two for double-double.
+beside the cross term, then each column's sum of squares, then its count of blocks that hold a nonzero,
+and last the count of rows. There is one word, or two for double-double.
 """
 
-import functools
 from typing import Any
 
 import numpy as np
 
+from numkern._core.across import any_lane
 from numkern._core.compiler import Constant, kernel
-from numkern._core.lanes import Lanes, Shape, any_lane, by_register, fma, full, lane_numbers, select, sqrt
+from numkern._core.lanes import Lanes, Shape, by_register, fma, full, lane_numbers, select, sqrt
 from numkern._core.memory import load, load_whole, prefetch, store, store_whole
 from numkern._core.tile import NARROW_TILE, TILE, VECTOR, tile_product
-from numkern._core.views import DenseMatrix, DenseStack, DenseVector, Integers, Vector, View, reshape, scratch, sized
-from numkern._dense.lookahead import STATE, fetch_more, look_at
-from numkern.leastsq.packing import BLOCK, PANEL, PANEL_SIZE, Chunk, columns_from, fetch_rows, gather, open_rows, prepare
+from numkern._core.views import (
+    DenseMatrix,
+    DenseStack,
+    DenseVector,
+    View,
+    scratch,
+    sized,
+)
+from numkern._dense.lookahead import fetch_more
+from numkern.leastsq.packing import (
+    columns_from,
+)
 from numkern.leastsq.twoword import Pair, add, two_sum
 
 ROW, PAIRWISE, DOUBLE_DOUBLE = SUMMATIONS = "row", "pairwise", "double-double"
 SQUARES, NONZERO, COUNT = range(-3, 0)
 
 #: A block's sum of squares has a partial sum for every fourth row.
-_CHAINS = Shape(4, VECTOR.width)
+CHAINS = Shape(4, VECTOR.width)
 #: Two words for each sum leave room for half a tile.
 _PAIR_TILE = Shape(TILE.rows // 2, TILE.width)
 _ONE = Shape(1, 1)
 #: Rows between two requests for the next block, which is fetched only while both fit the cache.
-_STRETCH, _WIDEST_FETCHED = 32, 160
+STRETCH, WIDEST_FETCHED = 32, 160
 
 
 @kernel(inline=True)
 def _column_sums(high: DenseMatrix, count: int, columns: int) -> tuple[Lanes, Lanes]:
-    """The sums of squares of some columns, and 1 for each that holds a nonzero, whose square may underflow."""
-    chains, stored = full(_CHAINS, 0.0), scratch(_CHAINS.rows, VECTOR.width, np.float64)
-    for k in range(0, count, _CHAINS.rows):
-        x = load_whole(high[k:], _CHAINS)
+    """The sums of squares of some columns, and 1 for each with a nonzero, whose square may underflow."""
+    chains, stored = full(CHAINS, 0.0), scratch(CHAINS.rows, VECTOR.width, np.float64)
+    for k in range(0, count, CHAINS.rows):
+        x = load_whole(high[k:], CHAINS)
         chains = fma(x, x, chains)
     store_whole(stored, chains)
     first, second = load_whole(stored[0], VECTOR), load_whole(stored[1], VECTOR)
@@ -67,26 +76,38 @@ def _carry_pair(sums: Pair, earlier: DenseStack, node: DenseStack, i: int, j: in
 
 @kernel(inline=True)
 def _tile(
-    panels: DenseVector, count: int, earlier: Any, node: Any, i: int, j: int, ahead: Any, shape: Shape, fused: Constant
+    panels: DenseVector,
+    count: int,
+    earlier: Any,
+    node: Any,
+    i: int,
+    j: int,
+    ahead: Any,
+    shape: Shape,
+    fused: Constant,
 ) -> None:
     """A fused tile starts from zero and joins the tree. An unfused one continues the node's running sum."""
     n, a, b = node.shape[1] + SQUARES, columns_from(panels, i).T, columns_from(panels, j)[:count]
     sums = full(shape, 0.0) if fused else load(node[0, i:, j:], shape)
-    for level in range(len(earlier) + 1 if n > _WIDEST_FETCHED else 0):
+    for level in range(len(earlier) + 1 if n > WIDEST_FETCHED else 0):
         far = earlier[level] if level < len(earlier) else node[0]
         for row in range(i, i + shape.rows):
             for offset in range(0, 8 * shape.width + 56, 64):
                 prefetch(far[row, j:], offset)
-    for k in range(0, count, _STRETCH):
+    for k in range(0, count, STRETCH):
         fetch_more(ahead[0])
         fetch_more(ahead[1])
-        rows = b[k : k + _STRETCH]
-        sums = tile_product(sums, sized(a[:, k:], (shape.rows, _STRETCH)), sized(rows, (len(rows), shape.width)), fused)
+        rows = b[k : k + STRETCH]
+        sums = tile_product(
+            sums, sized(a[:, k:], (shape.rows, STRETCH)), sized(rows, (len(rows), shape.width)), fused
+        )
     _carry(sums, earlier, node, i, j, n)
 
 
 @kernel(inline=True)
-def _add_block(panels: Any, count: int, counted: int, earlier: Any, node: Any, ahead: Any, fused: Constant) -> None:
+def _add_block(
+    panels: Any, count: int, counted: int, earlier: Any, node: Any, ahead: Any, fused: Constant
+) -> None:
     n, width = node.shape[1] + SQUARES, node.shape[2]
     extras = earlier if fused else node
     for j in range(0, width, VECTOR.width):
@@ -98,18 +119,32 @@ def _add_block(panels: Any, count: int, counted: int, earlier: Any, node: Any, a
         for i in range(0, min(n, j + TILE.width), TILE.rows):
             right = j + NARROW_TILE.width
             if width <= right or i >= right:  # half the tile is past the edge, or below the diagonal
-                _tile(panels[0], count, earlier, node, i, j if width <= right else right, ahead, NARROW_TILE, fused)
+                _tile(
+                    panels[0],
+                    count,
+                    earlier,
+                    node,
+                    i,
+                    j if width <= right else right,
+                    ahead,
+                    NARROW_TILE,
+                    fused,
+                )
             else:
                 _tile(panels[0], count, earlier, node, i, j, ahead, TILE, fused)
 
 
 @kernel
-def _add_pairwise(panels: DenseMatrix, count: int, counted: int, earlier: DenseStack, node: DenseStack, ahead: View) -> None:
+def add_pairwise(
+    panels: DenseMatrix, count: int, counted: int, earlier: DenseStack, node: DenseStack, ahead: View
+) -> None:
     _add_block(panels, count, counted, earlier, node, ahead, True)
 
 
 @kernel
-def _add_in_order(panels: DenseMatrix, count: int, counted: int, earlier: DenseStack, node: DenseStack, ahead: View) -> None:
+def add_in_order(
+    panels: DenseMatrix, count: int, counted: int, earlier: DenseStack, node: DenseStack, ahead: View
+) -> None:
     _add_block(panels, count, counted, earlier, node, ahead, False)
 
 
@@ -127,7 +162,9 @@ def _low_terms(high: Lanes, low: Lanes, a: Lanes, a_low: Lanes, b: Lanes, b_low:
 
 
 @kernel
-def _add_exactly(panels: DenseMatrix, count: int, counted: int, earlier: DenseStack, node: DenseStack, roots: DenseMatrix) -> None:
+def add_exactly(
+    panels: DenseMatrix, count: int, counted: int, earlier: DenseStack, node: DenseStack, roots: DenseMatrix
+) -> None:
     """The block in double-double. By Cauchy and Schwarz no partial sum exceeds a quarter of its bias."""
     n, width, rounded = node.shape[1] + SQUARES, node.shape[2], len(panels) > 1
     high, low, zero = panels[0], panels[len(panels) - 1], full(VECTOR, 0.0)
@@ -145,7 +182,12 @@ def _add_exactly(panels: DenseMatrix, count: int, counted: int, earlier: DenseSt
     column, row = _PAIR_TILE.column, _PAIR_TILE.row
     for j in range(0, width, _PAIR_TILE.width):
         for i in range(0, min(n, j + _PAIR_TILE.width), _PAIR_TILE.rows):
-            a, a_low, b, b_low = columns_from(high, i).T, columns_from(low, i).T, columns_from(high, j), columns_from(low, j)
+            a, a_low, b, b_low = (
+                columns_from(high, i).T,
+                columns_from(low, i).T,
+                columns_from(high, j),
+                columns_from(low, j),
+            )
             bias = load_whole(roots.T[i:], column) * load_whole(roots[0, j:], row)
             total, error = bias, full(_PAIR_TILE, 0.0)
             if rounded:
@@ -155,7 +197,9 @@ def _add_exactly(panels: DenseMatrix, count: int, counted: int, earlier: DenseSt
                     total, error = by_register(_low_terms, (total, error, *left, *right))
             else:
                 for k in range(count):
-                    total, error = by_register(_exact_term, (total, error, load_whole(a[:, k:], column), load_whole(b[k], row)))
+                    total, error = by_register(
+                        _exact_term, (total, error, load_whole(a[:, k:], column), load_whole(b[k], row))
+                    )
             bias = load_whole(roots.T[i:], column) * load_whole(roots[0, j:], row)
             _carry_pair(two_sum(total - bias, error), earlier, node, i, j, n)
 
@@ -165,81 +209,6 @@ def add_nodes(left: DenseStack, right: DenseStack, out: DenseStack) -> None:
     """``left + right`` in two words."""
     for i in range(out.shape[1]):
         for j in range(0, out.shape[2], VECTOR.width):
-            _carry_pair((load(right[0, i, j:], VECTOR), load(right[1, i, j:], VECTOR)), left, out, i, j, i + 1)
-
-
-@kernel
-def _scale(panels: DenseMatrix, width: int, m: int, factors: DenseMatrix, origin: Vector, gated: bool) -> None:
-    if len(panels) > 1:
-        prepare(panels, width, m, factors, origin, gated, True)
-    else:
-        prepare(panels, width, m, factors, origin, gated, False)
-
-
-def work_size(node: tuple[int, ...], blocks: int) -> int:
-    """The doubles of workspace for a tree of `blocks` blocks, whose nodes have the given shape."""
-    words, rows, width = node
-    return 8 + (width // PANEL + 2) * (words * PANEL_SIZE + PANEL) + (blocks - 1).bit_length() * words * rows * width
-
-
-@functools.cache
-def tree_kernel(summation: str) -> Any:
-    exact, in_order = summation == DOUBLE_DOUBLE, summation == ROW
-
-    @kernel
-    def sum_tree(chunk: Chunk, origin: Vector, work: DenseVector, out: DenseStack) -> None:
-        """Sum a power of two of blocks, or one short block, into `out`. Row order adds any rows to `out`.
-
-        With an `origin`, which has an entry for each augmented column, there is a column of ones.
-        """
-        design, target, gate, weight = chunk
-        (words, rows, width), m = out.shape, design.shape[1]
-        scaled, room = len(origin) + len(gate) + len(weight) > 0, (width // PANEL + 1) * PANEL_SIZE
-        work = work[-work.address // 8 % 8 :]
-        panels = reshape(work, (words if len(origin) + len(weight) else 1, room))
-        roots = reshape(work[words * room :], (1, width // PANEL * PANEL + PANEL))
-        stack = reshape(work[words * room + roots.size :], (64 * words, rows, width))
-        lists, ahead = scratch(2, BLOCK, np.int64), scratch(2, STATE, np.int64)
-        listed, next_listed, coming = lists[0], lists[1], -1
-        factors, calls = scratch(2, BLOCK, np.float64), 1
-        for j in range(0, width, TILE.width):
-            calls += -(-min(rows + SQUARES, j + TILE.width) // TILE.rows) * (BLOCK // _STRETCH)
-        for start in range(0, len(design), BLOCK):
-            stop = min(start + BLOCK, len(design))
-            count, listed, next_listed, coming = coming, next_listed, listed, -1
-            if count < 0:
-                count = open_rows(gate[start:stop] if len(gate) else gate, stop - start, listed)
-            counted = count
-            if 4 * count <= BLOCK and len(gate):
-                coming = open_rows(gate[stop : stop + BLOCK], min(BLOCK, len(gate) - stop), next_listed)
-                fetch_rows(design[stop:], next_listed[:coming])
-                fetch_rows(target[stop:], next_listed[:coming])
-            gather(panels[0], 0, design[start:stop], listed, count)
-            gather(panels[0], width - target.shape[1], target[start:stop], listed, count)
-            if scaled:
-                for k in range(count):
-                    row = start + (listed[k] if len(gate) else k)
-                    factors[0, k] = gate[row] if len(gate) else 1.0
-                    factors[1, k] = sqrt(weight[row]) if len(weight) else 1.0
-                    counted -= factors[1, k] == 0.0
-                    if len(origin):
-                        columns_from(panels[0], m)[k, 0] = 1.0
-                _scale(panels, width, m, factors[:, :count], origin, len(gate) > 0)
-            for j in range(0, width if count % _CHAINS.rows else 0, VECTOR.width):
-                store_whole(columns_from(panels[0], j)[count:], full(_CHAINS, 0.0))
-            # Block b finishes one subtree for each trailing one in b, and lands on the level above them.
-            level = 0
-            while start // BLOCK >> level & 1 and not in_order:
-                level += 1
-            node = out if stop == len(design) or in_order else stack[level * words : (level + 1) * words]
-            upcoming = BLOCK if 4 * count > BLOCK and width <= _WIDEST_FETCHED else 0
-            look_at(ahead[0], design[stop : stop + upcoming], calls)
-            look_at(ahead[1], target[stop : stop + upcoming], calls)
-            if exact:
-                _add_exactly(panels, count, counted, stack[: level * words], node, roots)
-            elif in_order:
-                _add_in_order(panels, count, counted, stack[:0], node, ahead)
-            else:
-                _add_pairwise(panels, count, counted, stack[:level], node, ahead)
-
-    return sum_tree
+            _carry_pair(
+                (load(right[0, i, j:], VECTOR), load(right[1, i, j:], VECTOR)), left, out, i, j, i + 1
+            )

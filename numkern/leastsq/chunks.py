@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from numkern._core.across import any_lane
 from numkern._core.compiler import kernel
 from numkern._core.inputs import FLOAT32, FLOAT64, Array, converted, numbers
-from numkern._core.lanes import any_lane, full
+from numkern._core.lanes import full
 from numkern._core.memory import load, prefetch, store
 from numkern._core.tile import VECTOR
 from numkern._core.views import AnyMatrix, DenseMatrix, Vector, View
@@ -38,7 +39,9 @@ def checked_chunk(design: Any, target: Any, gate: Any, weight: Any, m: int, p: i
         raise ValueError(f"design must have shape (rows, {m}), got {design.shape}")
     rows = len(design)
     if target.shape != (rows, p) and (target.shape, p) != ((rows,), 1):
-        raise ValueError(f"target must have shape {(rows, p)}{f' or {(rows,)}' * (p == 1)}, got {target.shape}")
+        raise ValueError(
+            f"target must have shape {(rows, p)}{f' or {(rows,)}' * (p == 1)}, got {target.shape}"
+        )
     per_row = _per_row(gate, "gate", rows), _per_row(weight, "weight", rows)
     return Chunk(design, as_columns(target, "target"), *per_row), target.ndim == 1
 
@@ -50,7 +53,9 @@ def rows_of(chunk: Chunk, start: int, stop: int) -> Chunk:
 def readable(chunk: Chunk) -> Chunk:
     """The chunk in dtypes that the kernels read."""
     design, target = (x if x.dtype in READ_IN_PLACE else converted(x, FLOAT64, "rows") for x in chunk[:2])
-    return Chunk(design, target, converted(chunk.gate, FLOAT64, "gate"), converted(chunk.weight, FLOAT64, "weight"))
+    return Chunk(
+        design, target, converted(chunk.gate, FLOAT64, "gate"), converted(chunk.weight, FLOAT64, "weight")
+    )
 
 
 def check_values(chunk: Chunk, first_in_chunk: int, first_in_stream: int) -> None:
@@ -69,8 +74,11 @@ def check_values(chunk: Chunk, first_in_chunk: int, first_in_stream: int) -> Non
         if faults:
             row, name, column, value = min(faults, key=lambda fault: fault[0])
             expected = "finite and not negative" if name == "weight" else "finite"
-            stream = f" (row {first_in_stream + start + row} of the stream)" * (first_in_stream != first_in_chunk)
-            raise ValueError(f"{name} must be {expected}, got {value} in row {first_in_chunk + start + row}{column}{stream}")
+            stream = f" (row {first_in_stream + start + row} of the stream)" * (
+                first_in_stream != first_in_chunk
+            )
+            where = f"row {first_in_chunk + start + row}{column}{stream}"
+            raise ValueError(f"{name} must be {expected}, got {value} in {where}")
 
 
 @kernel(inline=True)

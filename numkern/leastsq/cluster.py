@@ -33,10 +33,18 @@ def as_array(value: Any, name: str) -> Any:
 
 
 def _summed(
-    settings: tuple[Any, ...], first_row: int, origin: Any, rows: Any, threads: int, design: Any, target: Any, weight: Any
+    settings: tuple[Any, ...],
+    first_row: int,
+    origin: Any,
+    rows: Any,
+    threads: int,
+    design: Any,
+    target: Any,
+    weight: Any,
 ) -> NormalEquations:
     total = NormalEquations(*settings, first_row=first_row, origin=origin)  # type: ignore[misc]
-    total.accumulate(*(rows(design, target) if rows else (design, target)), None, weight, threads=threads)
+    design, target = rows(design, target) if rows else (design, target)
+    total.accumulate(design, target, weight=weight, threads=threads)
     return total
 
 
@@ -75,7 +83,9 @@ class Partitions:
                 self._origin = self._dask.delayed(_first_counted)(*piece).compute()
         return self._origin or (np.zeros(m), np.zeros(p))
 
-    def accumulated(self, label: str, *settings: Any, rows: Callable[..., Any] | None = None) -> NormalEquations:
+    def accumulated(
+        self, label: str, *settings: Any, rows: Callable[..., Any] | None = None
+    ) -> NormalEquations:
         delayed = self._dask.delayed
         origin = self._find_origin(*settings[:2]) if NormalEquations(*settings).intercept else None
         level = [

@@ -102,7 +102,9 @@ def least_norm(
     if sums.summation != DOUBLE_DOUBLE:  # in double-double, what a dropped column has left is input noise
         leftover = np.ascontiguousarray(right[:, dropped])
         subtract_product(leftover, a[:, dropped][..., kept], basic)
-        if (np.abs(leftover[0]) > noise * np.outer(reach * roots[dropped], roots[n:] + _column_sums(z))).any():
+        if (
+            np.abs(leftover[0]) > noise * np.outer(reach * roots[dropped], roots[n:] + _column_sums(z))
+        ).any():
             return x, rank, np.inf
     blurred = blur[dropped] + _product(blur[None, kept], w)[0]
     doubt = np.outer(np.sqrt(inverse_diagonal), noise * np.sqrt(trace) * reach + blurred)

@@ -31,7 +31,9 @@ class _Table:
     def __init__(self, design: Any, target: Any, weight: Any, threads: int | None, progress: bool) -> None:
         self._columns, self._threads, self._progress = (design, target, weight), threads, progress
         whole = isinstance(design, np.ndarray) and isinstance(target, np.ndarray) and not progress
-        self._step = max(1, design.shape[0]) if whole else 256 * (1 + _READ_AT_ONCE // (256 * design.shape[1] + 1))
+        self._step = (
+            max(1, design.shape[0]) if whole else 256 * (1 + _READ_AT_ONCE // (256 * design.shape[1] + 1))
+        )
 
     def _slices(self, step: int) -> Iterator[list[Any]]:
         for start in range(0, max(1, self._columns[0].shape[0]), step):
@@ -39,17 +41,25 @@ class _Table:
 
     def accumulated(self, label: str, *settings: Any, rows: Rows | None = None) -> NormalEquations:
         total = NormalEquations(*settings)
-        step = min(self._step, 256 * (1 + _CACHED // (256 * self._columns[0].shape[1] + 1))) if rows else self._step
+        step = (
+            min(self._step, 256 * (1 + _CACHED // (256 * self._columns[0].shape[1] + 1)))
+            if rows
+            else self._step
+        )
         with progress_bar(self._progress, self._columns[0].shape[0], label, "row") as advance:
             for design, target, weight in self._slices(step):
-                total.accumulate(*(rows(design, target) if rows else (design, target)), None, weight, threads=self._threads)
+                total.accumulate(
+                    *(rows(design, target) if rows else (design, target)), None, weight, threads=self._threads
+                )
                 advance(len(design))
         return total
 
 
 def _sliceable(value: Any, name: str) -> Any:
     """Arrays, data frames and other things that have a shape and can be sliced stay as they are."""
-    if type(value) is np.ndarray or (hasattr(value, "shape") and (hasattr(value, "iloc") or hasattr(value, "chunks"))):
+    if type(value) is np.ndarray or (
+        hasattr(value, "shape") and (hasattr(value, "iloc") or hasattr(value, "chunks"))
+    ):
         return value
     return numbers(value, FLOAT64, name)
 
@@ -113,7 +123,11 @@ def lstsq(
     """
     ridge, on_dask = real(ridge, "ridge", 0.0), any(map(cluster.is_dask, (design, target, weight)))
     prepare = cluster.as_array if on_dask else _sliceable
-    d, r, w = prepare(design, "design"), prepare(target, "target"), weight if weight is None else prepare(weight, "weight")
+    d, r, w = (
+        prepare(design, "design"),
+        prepare(target, "target"),
+        weight if weight is None else prepare(weight, "weight"),
+    )
     if len(d.shape) != 2:
         raise ValueError(f"design must be 2-D, with a column for each feature, got shape {d.shape}")
     if len(r.shape) not in (1, 2) or r.shape[0] != d.shape[0]:
@@ -121,7 +135,9 @@ def lstsq(
     if w is not None and w.shape != d.shape[:1]:
         raise ValueError(f"weight must have shape {d.shape[:1]}, got {w.shape}")
     m, p = d.shape[1], r.shape[1] if len(r.shape) == 2 else 1
-    source: Any = cluster.Partitions(d, r, w, threads, progress) if on_dask else _Table(d, r, w, threads, progress)
+    source: Any = (
+        cluster.Partitions(d, r, w, threads, progress) if on_dask else _Table(d, r, w, threads, progress)
+    )
 
     fit, total = None, source.accumulated("sums", m, p, PAIRWISE, intercept)
     with contextlib.suppress(PrecisionError):
@@ -131,7 +147,11 @@ def lstsq(
         fit = solve_sums(total._sums(), ridge, threads)
     solution = fit.solution
     if np.isnan(solution.rss).any():
-        squares = source.accumulated("residuals", 0, p, rows=_Residuals(fit.shifted, total.origin))._sums().node[0, 0]
+        squares = (
+            source.accumulated("residuals", 0, p, rows=_Residuals(fit.shifted, total.origin))
+            ._sums()
+            .node[0, 0]
+        )
         rss = np.where(np.isnan(solution.rss), squares, solution.rss)
         solution = solution._replace(rss=rss if len(r.shape) == 2 else float(rss[0]))
     return solution

@@ -9,7 +9,17 @@ from numkern._core.compiler import Constant, kernel
 from numkern._core.lanes import full, lane_numbers, select
 from numkern._core.memory import load, load_whole, prefetch, store, store_whole
 from numkern._core.tile import SQUARE, TILE, VECTOR
-from numkern._core.views import AnyMatrix, DenseMatrix, DenseVector, Integers, Vector, View, dense, is_dense, reshape
+from numkern._core.views import (
+    AnyMatrix,
+    DenseMatrix,
+    DenseVector,
+    Integers,
+    Vector,
+    View,
+    dense,
+    is_dense,
+    reshape,
+)
 from numkern.leastsq.twoword import times, two_sum
 
 #: Rows in one leaf of the summation tree. Results depend on it.

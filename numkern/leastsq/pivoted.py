@@ -98,13 +98,17 @@ def _substitute(lower: Stack, x: Stack, triangular: bool, start: int, stop: int)
         first = j if triangular else 0
         strip = dense(x)[:, :, j : min(j + _ROW.width, stop)]
         for i in range(first, x.shape[1]):
-            _finish_row(strip[:, i], lower[:, i, first:i], strip[:, first:i], (lower[0, i, i], lower[1, i, i]))
+            _finish_row(
+                strip[:, i], lower[:, i, first:i], strip[:, first:i], (lower[0, i, i], lower[1, i, i])
+            )
 
 
 def substitute(u: Array, x: Array, backward: bool, threads: int | None, triangular: bool = False) -> Array:
     """Solve Uᵀ y = x, or U y = x, in the square part of `u`. A `triangular` x is zero above its diagonal."""
     rank, y = u.shape[1], np.array(x, order="C")
-    lower, rows = (u[:, ::-1, :rank][..., ::-1], y[:, ::-1]) if backward else (u[..., :rank].swapaxes(1, 2), y)
+    lower, rows = (
+        (u[:, ::-1, :rank][..., ::-1], y[:, ::-1]) if backward else (u[..., :rank].swapaxes(1, 2), y)
+    )
     task = functools.partial(_substitute, lower, rows, triangular)
     spread(task, y.shape[2], _TERM_COST * rank * y[0].size / 2, threads, _ROW.width)
     return y

@@ -31,7 +31,9 @@ def _check(gram: Matrix, cross: Matrix, design: AnyMatrix, target: AnyMatrix) ->
         raise InputError("gram and cross must not overlap design or target")
 
 
-_SHAPES = "design, target, gram and cross must have shapes (n, m), (n, p), (m, m) and (m, p), got {}, {}, {} and {}"
+_SHAPES = (
+    "design, target, gram and cross must have shapes (n, m), (n, p), (m, m) and (m, p), got {}, {}, {} and {}"
+)
 
 
 @kernel
@@ -66,7 +68,9 @@ def as_columns(array: Array, name: str) -> Array:
 
 
 @jittable(_compiled)
-def accumulate(gram: Array, cross: Array, design: ArrayLike, target: ArrayLike, *, threads: int | None = None) -> None:
+def accumulate(
+    gram: Array, cross: Array, design: ArrayLike, target: ArrayLike, *, threads: int | None = None
+) -> None:
     """Add each row's ``outer(d, d)`` to `gram` and ``outer(d, r)`` to `cross`, in row order, unfused.
 
     These are the bits of the plain loop, however the rows are split between calls. Nothing is checked
@@ -87,8 +91,14 @@ def accumulate(gram: Array, cross: Array, design: ArrayLike, target: ArrayLike, 
     >>> gram.tolist(), cross.tolist()
     ([[2.0, 2.0], [2.0, 4.0]], [8.0, 10.0])
     """
-    sums = ranked(output(gram, FLOAT64, "gram"), "gram", 2), as_columns(output(cross, FLOAT64, "cross"), "cross")
-    d, r = ranked(numbers(design, FLOAT64, "design"), "design", 2), as_columns(numbers(target, FLOAT64, "target"), "target")
+    sums = (
+        ranked(output(gram, FLOAT64, "gram"), "gram", 2),
+        as_columns(output(cross, FLOAT64, "cross"), "cross"),
+    )
+    d, r = (
+        ranked(numbers(design, FLOAT64, "design"), "design", 2),
+        as_columns(numbers(target, FLOAT64, "target"), "target"),
+    )
     (rows, m), p = d.shape, r.shape[1]
     each_row, clean = TERM_COST * (m + 8) * (m + p), d.dtype is r.dtype is FLOAT64
     if (clean and is_brief(threads, rows * each_row)) or not rows:

@@ -71,7 +71,9 @@ def _total(terms: Vector) -> float:
 
 
 @jittable()
-def _full_rank(node: Any, norms: Any, ridge: float, m: int, u: Any, x: Any, inverse: Any, threads: Any) -> Any:
+def _full_rank(
+    node: Any, norms: Any, ridge: float, m: int, u: Any, x: Any, inverse: Any, threads: Any
+) -> Any:
     """Solve into `x`. Returns the rank, and the trace of the scaled inverse: infinite if there is none."""
     n = len(x)
     rank = _set_up(node, norms, ridge, m, u, x)
@@ -92,7 +94,7 @@ def _full_rank_serially(
     return _full_rank(node, norms, ridge, m, u, x, inverse, None)
 
 
-def _try_full_rank(node: Array, norms: Array, ridge: float, m: int, threads: int | None) -> tuple[Array, int, float]:
+def _try_full_rank(node: Array, norms: Array, ridge: float, m: int, threads: int | None) -> tuple[Any, ...]:
     n = len(node) + SQUARES
     span = min(n, _INVERTED_AT_ONCE)
     x, u, inverse = np.empty((1, n, node.shape[1] - n)), np.empty((n + 1, n | 8)), np.empty((n, span))
@@ -102,8 +104,12 @@ def _try_full_rank(node: Array, norms: Array, ridge: float, m: int, threads: int
 
 
 def _refuse_range(column: int, m: int, n: int, size: float) -> None:
-    name = f"design column {column}" if column < m else "the weights" if column < n else f"target {column - n}"
-    raise FactorError(f"the squares of {name} {'underflow' if size < 1 else 'overflow'}: rescale it towards 1")
+    name = (
+        f"design column {column}" if column < m else "the weights" if column < n else f"target {column - n}"
+    )
+    raise FactorError(
+        f"the squares of {name} {'underflow' if size < 1 else 'overflow'}: rescale it towards 1"
+    )
 
 
 def solve_sums(sums: Sums, ridge: float, threads: int | None) -> Fit:
@@ -124,7 +130,7 @@ def solve_sums(sums: Sums, ridge: float, threads: int | None) -> Fit:
         error = 2 * noise * trace
     if not error <= TOLERANCE:
         x, rank, error = least_norm(sums, norms, unshifted, ridge, threads)
-        dropped = rank < np.count_nonzero(norms[:n])
+        dropped = rank < int(np.count_nonzero(norms[:n]))
     # An origin far from the rows spends digits on the distance.
     lost = noise / unshifted[:n].min() if m < n else 0.0
     error = error / math.sqrt(unshifted[n:].min(initial=1.0)) + lost if m < n else error

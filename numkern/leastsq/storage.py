@@ -21,7 +21,9 @@ FIELDS = (
 def current(fields: dict[str, Any]) -> list[Any]:
     """The values of a stored state, in the order of today's `FIELDS`."""
     if "version" in fields and fields["version"] != VERSION:
-        raise ValueError(f"it has format version {fields['version']}, and this release reads {VERSION}: upgrade numkern")
+        raise ValueError(
+            f"it has format version {fields['version']}, and this release reads {VERSION}: upgrade numkern"
+        )
     if missing := [name for name in FIELDS if name not in fields]:
         raise ValueError(f"it is no NormalEquations checkpoint: it lacks {', '.join(missing)}")
     return [fields[name] for name in FIELDS]
@@ -55,6 +57,8 @@ def reading(path: str | os.PathLike[str]) -> Iterator[dict[str, Any]]:
                 arrays = {name: np.asarray(stored[name]) for name in FIELDS if name in stored}
             yield {name: array if array.ndim else array.item() for name, array in arrays.items()}
         except (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError) as error:
-            raise ValueError(f"cannot load {path}: it is truncated, corrupt or no .npz file ({error})") from None
+            raise ValueError(
+                f"cannot load {path}: it is truncated, corrupt or no .npz file ({error})"
+            ) from None
         except (ValueError, TypeError, IndexError, AttributeError) as error:
             raise ValueError(f"cannot load {path}: {error}") from None

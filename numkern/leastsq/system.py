@@ -82,7 +82,9 @@ def measure(node: DenseStack, origin: Vector, ridge: float, noise: float, column
     for j in range(node.shape[2]):
         squares, penalty = _entry(node, n, j), ridge if j < m else 0.0
         columns[0, j], columns[1, j] = squares[0] + penalty, 1.0
-        if not columns[0, j] < 2.0**1000 or (columns[0, j] < lowest and node[0, n + NONZERO - SQUARES, j] > 0.0):
+        if not columns[0, j] < 2.0**1000 or (
+            columns[0, j] < lowest and node[0, n + NONZERO - SQUARES, j] > 0.0
+        ):
             return j
         if m < n and squares[0] > 0.0:
             total, shift = _entry(node, min(j, m), max(j, m)), (origin[j], 0.0)
@@ -93,7 +95,9 @@ def measure(node: DenseStack, origin: Vector, ridge: float, noise: float, column
 
 
 @kernel
-def conclude(node: DenseStack, x: Stack, origin: Vector, norms: Vector, ridge: float, noise: float, out: DenseMatrix) -> bool:
+def conclude(
+    node: DenseStack, x: Stack, origin: Vector, norms: Vector, ridge: float, noise: float, out: DenseMatrix
+) -> bool:
     """Fill `out` with the intercepts and with the rss, NaN where under six digits are left of it.
 
     False if a result overflowed.

@@ -13,9 +13,10 @@ import numpy as np
 from numkern._core.inputs import Array
 from numkern._core.threads import LONGEST_TASK, spread, team
 from numkern._dense.product import TERM_COST
-from numkern.leastsq.blocks import DOUBLE_DOUBLE, ROW, SQUARES, add_nodes, tree_kernel, work_size
+from numkern.leastsq.blocks import DOUBLE_DOUBLE, ROW, SQUARES, add_nodes
 from numkern.leastsq.chunks import ABSENT, READ_IN_PLACE, check_values, readable, rows_of
 from numkern.leastsq.packing import BLOCK, Chunk
+from numkern.leastsq.subtree import tree_kernel, work_size
 
 #: The most numbers that are converted at once, and that finished nodes hold before they are joined.
 _CONVERTED, _HELD = 1 << 19, 1 << 21
@@ -70,7 +71,9 @@ class Summer:
         self._block_cost = BLOCK * (effort * TERM_COST * (m + 8) * (m / 2 + p) + 0.15 * (m + p))
         self._spare_work: list[Array] = []
 
-    def node(self, chunk: Chunk, origin: Array, first: tuple[int, int], running: Array | None = None) -> Array:
+    def node(
+        self, chunk: Chunk, origin: Array, first: tuple[int, int], running: Array | None = None
+    ) -> Array:
         """The node of one complete subtree or short block. `first` numbers its first row for refusals."""
         size = work_size(self.shape, 1 if self.summation == ROW else -(-len(chunk.design) // BLOCK))
         try:
@@ -89,7 +92,9 @@ class Summer:
         """The node of a whole stream, without an intercept."""
         stop = len(chunk.design) // BLOCK * BLOCK
         forest = self.grown((), chunk, ABSENT, (0, 0), threads)
-        return folded([*(tree.node for tree in forest), self.node(rows_of(chunk, stop, stop + BLOCK), ABSENT, (0, 0))])
+        return folded(
+            [*(tree.node for tree in forest), self.node(rows_of(chunk, stop, stop + BLOCK), ABSENT, (0, 0))]
+        )
 
     def release(self) -> None:
         """Give back a large workspace, which is cheap to make again beside the work that needs it."""
@@ -111,7 +116,9 @@ class Summer:
         def summed(block: int, size: int, running: Array | None = None) -> Subtree:
             skipped = (block - start) * BLOCK
             rows = rows_of(chunk, skipped, skipped + size * BLOCK)
-            return Subtree(block, size, self.node(rows, origin, (first[0] + skipped, first[1] + skipped), running))
+            return Subtree(
+                block, size, self.node(rows, origin, (first[0] + skipped, first[1] + skipped), running)
+            )
 
         parts = list(cover(start, start + count, 1 << (max(1, int(largest)).bit_length() - 1)))
         if self.summation == ROW:

@@ -15,4 +15,11 @@ from numkern.ortho.batch import Orthonormalized, orthonormalize, workspace
 from numkern.ortho.column import ColumnResult, orthonormalize_col
 from numkern.ortho.dot import dot_widen
 
-__all__ = ["ColumnResult", "Orthonormalized", "dot_widen", "orthonormalize", "orthonormalize_col", "workspace"]
+__all__ = [
+    "ColumnResult",
+    "Orthonormalized",
+    "dot_widen",
+    "orthonormalize",
+    "orthonormalize_col",
+    "workspace",
+]

@@ -62,7 +62,15 @@ def _touches(result: View, basis: View, x: View, mask: View, q: View) -> bool:
 
 @kernel
 def _orthonormalize(
-    basis: AnyMatrix, x: AnyVector, mask: AnyVector, q: AnyMatrix, tol: float, out: AnyMatrix, work: Vector, start: int, stop: int
+    basis: AnyMatrix,
+    x: AnyVector,
+    mask: AnyVector,
+    q: AnyMatrix,
+    tol: float,
+    out: AnyMatrix,
+    work: Vector,
+    start: int,
+    stop: int,
 ) -> int:
     """Do columns `start` to `stop`. `work` holds the coefficients, the energies and the second pass."""
     (n, m), p = q.shape, len(mask)
@@ -70,10 +78,19 @@ def _orthonormalize(
         message = "basis, x and q must have n rows, and out shape (n, {}), got {}, {}, {} and {}"
         raise InputError(message, p, basis.shape, x.shape, q.shape, out.shape)
     if len(work) < (2 * m + 1) * p or not is_dense(work):
-        raise InputError("work must be contiguous with at least {} entries, got {}: see workspace", (2 * m + 1) * p, len(work))
+        raise InputError(
+            "work must be contiguous with at least {} entries, got {}: see workspace",
+            (2 * m + 1) * p,
+            len(work),
+        )
     for c in range(p):
         if not 0 <= mask[c] < basis.shape[1]:
-            raise InputError("mask must hold columns of basis, from 0 to {}, got {}{:at}", basis.shape[1] - 1, mask[c], (c,))
+            raise InputError(
+                "mask must hold columns of basis, from 0 to {}, got {}{:at}",
+                basis.shape[1] - 1,
+                mask[c],
+                (c,),
+            )
     if _touches(out, basis, x, mask, q) or _touches(work, basis, x, mask, q) or overlaps(out, work):
         raise InputError("out and work must not overlap an input, each other or themselves")
     t, energy, again = reshape(work, (p, m)), work[p * m :], reshape(work[p * (m + 1) :], (p, m))
@@ -83,7 +100,9 @@ def _orthonormalize(
         end = min(j + step, stop)
         for c in range(j, end):
             listed[c - j] = mask[c]
-        retries += orthonormalize_group(basis, x, listed[: end - j], q, tol, out[:, j:end], t[j:end], again[j:end], energy[j:])
+        retries += orthonormalize_group(
+            basis, x, listed[: end - j], q, tol, out[:, j:end], t[j:end], again[j:end], energy[j:]
+        )
     return retries
 
 
@@ -92,7 +111,14 @@ def _indices(mask: Any) -> Array:
 
 
 _INT32 = np.dtype(np.int32)
-by_type(lambda mask: (lambda mask: mask) if getattr(mask, "dtype", None) == types.int32 else (lambda mask: converted(mask, INT64, "mask")), _indices)
+by_type(
+    lambda mask: (
+        (lambda mask: mask)
+        if getattr(mask, "dtype", None) == types.int32
+        else (lambda mask: converted(mask, INT64, "mask"))
+    ),
+    _indices,
+)
 
 
 @jittable()
@@ -106,7 +132,15 @@ def _arguments(basis: Any, x: Any, mask: Any, q: Any, tol: Any, out: Any, work: 
         spare = workspace(known.shape[1], len(listed))
     else:
         spare = ranked(output(work, FLOAT64, "work"), "work", 1)
-    return ranked(floats(basis, "basis"), "basis", 2), ranked(floats(x, "x"), "x", 1), listed, known, tolerance(tol), columns, spare
+    return (
+        ranked(floats(basis, "basis"), "basis", 2),
+        ranked(floats(x, "x"), "x", 1),
+        listed,
+        known,
+        tolerance(tol),
+        columns,
+        spare,
+    )
 
 
 @jittable()
@@ -115,7 +149,9 @@ def _result(arguments: Any, retries: int) -> Orthonormalized:
     return Orthonormalized(arguments[5], work[: p * m].reshape(p, m).T, work[p * m : p * (m + 1)], retries)
 
 
-def _compiled(basis: Any, x: Any, mask: Any, q: Any, tol: Any = None, out: Any = None, work: Any = None) -> Orthonormalized:
+def _compiled(
+    basis: Any, x: Any, mask: Any, q: Any, tol: Any = None, out: Any = None, work: Any = None
+) -> Orthonormalized:
     arguments = _arguments(basis, x, mask, q, tol, out, work)
     return _result(arguments, _orthonormalize(*arguments, 0, len(arguments[2])))
 

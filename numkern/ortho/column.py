@@ -9,16 +9,28 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from numkern._core.across import largest, rotated, total
 from numkern._core.compiler import jittable, kernel
 from numkern._core.errors import InputError
 from numkern._core.exponents import binade
 from numkern._core.inputs import FLOAT64, Array, output, ranked
-from numkern._core.lanes import Lanes, Shape, fma, full, larger, largest, rotated, sqrt, total
+from numkern._core.lanes import Lanes, Shape, fma, full, larger, sqrt
 from numkern._core.memory import load, load_whole, prefetch, store, store_whole
 from numkern._core.overlap import overlaps, repeats
 from numkern._core.threads import team
 from numkern._core.tile import VECTOR
-from numkern._core.views import AnyMatrix, DenseMatrix, DenseVector, Vector, View, as_column, dense, is_dense, scratch, sized
+from numkern._core.views import (
+    AnyMatrix,
+    DenseMatrix,
+    DenseVector,
+    Vector,
+    View,
+    as_column,
+    dense,
+    is_dense,
+    scratch,
+    sized,
+)
 from numkern._dense.copying import fill
 from numkern._dense.product import turned_product
 from numkern.ortho.singles import NINTH, NOISE, RELATIVE, check_q, floats, stage, tolerance
@@ -54,7 +66,11 @@ def _gather(sums: DenseMatrix, v: DenseVector, strip: View) -> None:
     for i in range(len(v)):
         prefetch(strip[i], _ROWS_AHEAD * strip.strides[0] + 28)
         x = load(strip[i], _STRIP)
-        with_v, first, second = fma(x, v[i], with_v), fma(x, rotated(x, 1), first), fma(x, rotated(x, 2), second)
+        with_v, first, second = (
+            fma(x, v[i], with_v),
+            fma(x, rotated(x, 1), first),
+            fma(x, rotated(x, 2), second),
+        )
         third, fourth = fma(x, rotated(x, 3), third), fma(x, rotated(x, 4), fourth)
     for row, lanes in enumerate((with_v, first, second, third, fourth)):
         store_whole(sums[row], lanes)
@@ -63,14 +79,24 @@ def _gather(sums: DenseMatrix, v: DenseVector, strip: View) -> None:
 @kernel(inline=True)
 def _five(sums: DenseMatrix) -> tuple[Lanes, ...]:
     s = _STRIP
-    return load_whole(sums[0], s), load_whole(sums[1], s), load_whole(sums[2], s), load_whole(sums[3], s), load_whole(sums[4], s)
+    return (
+        load_whole(sums[0], s),
+        load_whole(sums[1], s),
+        load_whole(sums[2], s),
+        load_whole(sums[3], s),
+        load_whole(sums[4], s),
+    )
 
 
 @kernel(inner=True)
 def _project(v: DenseVector, q: AnyMatrix) -> float:
     """Take each column of `q` out of `v` in turn. Returns the sum of the squared coefficients."""
     width, projected = _STRIP.width, 0.0
-    sums, negated, buffer = scratch(5, width, np.float64), scratch(1, width, np.float64)[0], scratch(_ROWS, width, np.float64)
+    sums, negated, buffer = (
+        scratch(5, width, np.float64),
+        scratch(1, width, np.float64)[0],
+        scratch(_ROWS, width, np.float64),
+    )
     in_place = q.itemsize == 4 and is_dense(q)
     for j in range(0, q.shape[1] + width, width):
         done, fresh = q[:, max(0, j - width) : j], q[:, min(j, q.shape[1]) : j + width]
@@ -152,7 +178,9 @@ def _serially(v: Any, q: Any, tol: Any = None) -> ColumnResult:
 
 
 @jittable(_serially)
-def orthonormalize_col(v: Array, q: ArrayLike, tol: float | None = None, *, threads: int | None = None) -> ColumnResult:
+def orthonormalize_col(
+    v: Array, q: ArrayLike, tol: float | None = None, *, threads: int | None = None
+) -> ColumnResult:
     """Make `v` orthogonal to the columns of `q` and of unit norm, in place, by modified Gram-Schmidt.
 
     A `v` that is not accepted is left as its residual. After a refusal it is unchanged.

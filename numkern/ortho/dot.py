@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from numkern._core.across import total
 from numkern._core.compiler import jittable, kernel
 from numkern._core.errors import InputError
 from numkern._core.inputs import FLOAT32, FLOAT64, numbers, ranked
-from numkern._core.lanes import Shape, fma, full, total
+from numkern._core.lanes import Shape, fma, full
 from numkern._core.threads import is_brief, spread, team
 from numkern._core.views import AnyVector, dense, is_dense, sized
 from numkern.ortho.singles import floats, load_single

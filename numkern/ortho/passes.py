@@ -6,13 +6,29 @@ runs in the order of the rows or of q's columns, so a column's bits ignore its n
 
 import numpy as np
 
+from numkern._core.across import total
 from numkern._core.compiler import Constant, kernel
 from numkern._core.errors import InputError
 from numkern._core.exponents import binade
-from numkern._core.lanes import Shape, fma, full, select, sqrt, to_single, total
+from numkern._core.lanes import Shape, fma, full, select, sqrt, to_single
 from numkern._core.memory import load, load_whole, prefetch, store, store_whole
 from numkern._core.tile import TILE
-from numkern._core.views import AnyMatrix, AnyVector, DenseMatrix, DenseVector, Integers, Matrix, Vector, View, dense, is_dense, reshape, restride, scratch, sized
+from numkern._core.views import (
+    AnyMatrix,
+    AnyVector,
+    DenseMatrix,
+    DenseVector,
+    Integers,
+    Matrix,
+    Vector,
+    View,
+    dense,
+    is_dense,
+    reshape,
+    restride,
+    scratch,
+    sized,
+)
 from numkern._dense.copying import fill
 from numkern._dense.lookahead import STATE, fetch_more, look_at
 from numkern._dense.product import CONTINUE, DEDUCT, sweep, sweep_fused
@@ -40,7 +56,9 @@ def _fill_column(v: DenseVector, column: View, x: View, sums: DenseVector, whole
     squares = load_whole(sums, _PARTIALS)
     for i in range(0, len(x), _PARTIALS.width):
         prefetch(column[i:], _ROWS * column.itemsize)
-        product = to_single(load_single(_piece(column, i, whole), _PARTIALS) * load_single(_piece(x, i, whole), _PARTIALS))
+        product = to_single(
+            load_single(_piece(column, i, whole), _PARTIALS) * load_single(_piece(x, i, whole), _PARTIALS)
+        )
         store_whole(v[i:], product)
         squares = fma(product, product, squares)
     store_whole(sums, squares)
@@ -96,7 +114,9 @@ def _multiply(t: Matrix, v: DenseMatrix, q: AnyMatrix, start: int, subtract: boo
         in_place = not subtract and q.itemsize == 4 and is_dense(q)
         staged = buffer
         if not in_place:
-            staged = stage(reshape(buffer, (_STRIP, _PADDED_ROWS)), strip.T) if subtract else stage(buffer, strip)
+            staged = (
+                stage(reshape(buffer, (_STRIP, _PADDED_ROWS)), strip.T) if subtract else stage(buffer, strip)
+            )
         for c in range(0, len(v), TILE.rows):
             fetch_more(ahead)
             if subtract:
@@ -139,7 +159,15 @@ def _energy(coefficients: Vector) -> float:
 
 @kernel(inline=True)
 def orthonormalize_group(
-    basis: AnyMatrix, x: AnyVector, mask: Integers, q: AnyMatrix, tol: float, out: AnyMatrix, t: Matrix, again: Matrix, energy: Vector
+    basis: AnyMatrix,
+    x: AnyVector,
+    mask: Integers,
+    q: AnyMatrix,
+    tol: float,
+    out: AnyMatrix,
+    t: Matrix,
+    again: Matrix,
+    energy: Vector,
 ) -> int:
     """`t` gets a row of coefficients for each column, and `again` is as large. Returns the retries."""
     buffer, sums = scratch(GROUP, _PADDED_ROWS, np.float64), scratch(_TWO_GROUPS, _PARTIALS.width, np.float64)

@@ -48,7 +48,9 @@ def _index(value: ArrayLike, name: str, limit: int) -> Array:
     index = ranked(converted(value, INT64, name), name, 1).copy()
     outside = np.flatnonzero((index < -1) | (index >= limit))
     if len(outside):
-        raise ValueError(f"{name} must be between -1 and {limit - 1:,}, got {index[outside[0]]} at index {outside[0]}")
+        raise ValueError(
+            f"{name} must be between -1 and {limit - 1:,}, got {index[outside[0]]} at index {outside[0]}"
+        )
     return index
 
 
@@ -61,7 +63,9 @@ def _per_block(value: ArrayLike | None, name: str, blocks: int, size: int) -> Ar
         return np.zeros((blocks, size))
     array = _packed(value, name, 2)
     if len(array) < blocks or array.shape[1] != size:
-        raise ValueError(f"{name} must have a row for each block, of shape {(blocks, size)}, got {array.shape}")
+        raise ValueError(
+            f"{name} must have a row for each block, of shape {(blocks, size)}, got {array.shape}"
+        )
     return finite(array, name)
 
 
@@ -88,9 +92,14 @@ class SchurEliminator:
     """
 
     def __init__(self, e_index: ArrayLike, f_index: ArrayLike) -> None:
-        self._e_index, self._f_index = _index(e_index, "e_index", BLOCK_LIMIT), _index(f_index, "f_index", ORDER_LIMIT)
+        self._e_index, self._f_index = (
+            _index(e_index, "e_index", BLOCK_LIMIT),
+            _index(f_index, "f_index", ORDER_LIMIT),
+        )
         if len(self._e_index) != len(self._f_index):
-            raise ValueError(f"f_index must have e_index's length {len(self._e_index)}, got {len(self._f_index)}")
+            raise ValueError(
+                f"f_index must have e_index's length {len(self._e_index)}, got {len(self._f_index)}"
+            )
         self._blocks = int(self._e_index.max(initial=-1)) + 1, int(self._f_index.max(initial=-1)) + 1
         self._structure = analyse(self._e_index, self._f_index, *self._blocks)
         cells = np.diff(self._structure.e_cell_starts)
@@ -159,7 +168,7 @@ class SchurEliminator:
 
     def _problem(self, e: Any, f: Any, b: Any, damping_e: Any, damping_f: Any) -> _Problem:
         given = Rows(_packed(e, "e", 3), _packed(f, "f", 3), _packed(b, "b", 2))
-        rows, e_size, f_size = *given.e.shape[1:], given.f.shape[2]
+        (_, rows, e_size), f_size = given.e.shape, given.f.shape[2]
         for name, array in given._asdict().items():
             if array.shape[:2] != (len(self._e_index), rows) or 0 in array.shape[1:]:
                 expected = f"start with {(len(self._e_index), rows)} and have no empty block"
@@ -169,7 +178,9 @@ class SchurEliminator:
         damping_e = _per_block(damping_e, "damping_e", self._blocks[0], e_size)
         damping_f = _per_block(damping_f, "damping_f", self._blocks[1], f_size)
         if damping_f.size > ORDER_LIMIT:
-            raise ValueError(f"S is dense, and its order may be up to {ORDER_LIMIT:,}, got {damping_f.size:,}")
+            raise ValueError(
+                f"S is dense, and its order may be up to {ORDER_LIMIT:,}, got {damping_f.size:,}"
+            )
         blocks = len(damping_e), len(damping_f)
         where = self._structure if blocks == self._blocks else analyse(self._e_index, self._f_index, *blocks)
         return _Problem(where, given, damping_e, damping_f, passes(rows, e_size, f_size))
@@ -183,17 +194,23 @@ class SchurEliminator:
     def _eliminate(self, problem: _Problem, threads: int | None) -> Eliminated:
         where, given, damping = problem[:3]
         (blocks, size), f_size = damping.shape, given.f.shape[2]
-        known = Eliminated(*map(np.empty, [(blocks, size, size), (blocks, size), (len(where.cell_e), size, f_size)]))
+        known = Eliminated(
+            *map(np.empty, [(blocks, size, size), (blocks, size), (len(where.cell_e), size, f_size)])
+        )
 
         def task(start: int, stop: int) -> None:
             block = problem.passes.eliminate(where, given, damping, known, start, stop)
             if block >= 0:
-                self._refuse(given, f"e block {block} is singular, or its squares overflow: damp or rescale it")
+                self._refuse(
+                    given, f"e block {block} is singular, or its squares overflow: damp or rescale it"
+                )
 
         spread(task, blocks, 0.3 * given.e.size * (size + f_size) + blocks * size**3, threads, GROUP.width)
         return known
 
-    def _reduce(self, problem: _Problem, known: Eliminated, threads: int | None) -> tuple[Array, Array, Array]:
+    def _reduce(
+        self, problem: _Problem, known: Eliminated, threads: int | None
+    ) -> tuple[Array, Array, Array]:
         where, given, _, damping = problem[:4]
         order, size = damping.size, damping.shape[1]
         s = np.zeros((order + 2, padded(order)))

@@ -13,7 +13,16 @@ from numkern._core.compiler import kernel
 from numkern._core.lanes import Shape, full, select
 from numkern._core.memory import load_whole, prefetch, store_whole
 from numkern._core.tile import fitted_tiles
-from numkern._core.views import DenseMatrix, DenseStack, DenseVector, View, as_column, reshape, restride, sized
+from numkern._core.views import (
+    DenseMatrix,
+    DenseStack,
+    DenseVector,
+    View,
+    as_column,
+    reshape,
+    restride,
+    sized,
+)
 from numkern._dense.batched import GROUP, factor_group, substitute_group
 from numkern._dense.copying import carve, room_for
 from numkern._dense.fixed import FIXED_LIMIT, fixed_product
@@ -92,7 +101,15 @@ def _invert_group(v: DenseMatrix, n: int, inverses: DenseMatrix, work: DenseMatr
 
 @kernel(inline=True)
 def _eliminate(
-    sizes: Any, tiles: Any, work: DenseVector, where: Any, given: Any, damping: View, out: Any, start: int, stop: int
+    sizes: Any,
+    tiles: Any,
+    work: DenseVector,
+    where: Any,
+    given: Any,
+    damping: View,
+    out: Any,
+    start: int,
+    stop: int,
 ) -> int:
     (rows, e_size, f_size), (ee, ef, re, e_row) = sizes, tiles
     v, work = carve(work, e_size * e_size, GROUP.width)
@@ -146,14 +163,24 @@ def passes(rows: int, e_size: int, f_size: int) -> Passes:
     e_row, f_row, e_column = tiles(1, e_size), tiles(1, f_size), tiles(e_size, 1)
 
     @kernel
-    def eliminate(where: Structure, given: Rows, damping: DenseMatrix, out: Eliminated, start: int, stop: int) -> int:
+    def eliminate(
+        where: Structure, given: Rows, damping: DenseMatrix, out: Eliminated, start: int, stop: int
+    ) -> int:
         """Fill `out` for a range of eliminated blocks. Returns the first singular one, or -1."""
         work = np.zeros(3 * room_for((e_size + 2) * e_size, GROUP.width) + rows * e_size)
-        return _eliminate((rows, e_size, f_size), (ee, ef, re, e_row), work, where, given, damping, out, start, stop)
+        return _eliminate(
+            (rows, e_size, f_size), (ee, ef, re, e_row), work, where, given, damping, out, start, stop
+        )
 
     @kernel
     def reduce(
-        where: Structure, given: Rows, damping: DenseMatrix, known: Eliminated, s: DenseMatrix, start: int, stop: int
+        where: Structure,
+        given: Rows,
+        damping: DenseMatrix,
+        known: Eliminated,
+        s: DenseMatrix,
+        start: int,
+        stop: int,
     ) -> None:
         """Fill block rows of the upper triangle of S, in a zeroed `s` that has two rows more.
 
@@ -162,7 +189,10 @@ def passes(rows: int, e_size: int, f_size: int) -> Passes:
         rhs, diagonal = s[len(s) - 2], s[len(s) - 1]
         for i in range(start, stop):
             strip, right = s[i * f_size :], _row(rhs[i * f_size :], f_size)
-            block, members = sized(strip[:, i * f_size :], (f_size, f_size)), where.f_rows[: where.f_starts[i + 1]]
+            block, members = (
+                sized(strip[:, i * f_size :], (f_size, f_size)),
+                where.f_rows[: where.f_starts[i + 1]],
+            )
             _set_diagonal(block, damping[i])
             for at in range(where.f_starts[i], len(members)):
                 _fetch(reshape(given.f[members[min(at + 2 * _AHEAD, len(members) - 1)]], (rows, f_size)))
@@ -182,7 +212,9 @@ def passes(rows: int, e_size: int, f_size: int) -> Passes:
                     _product(block, z.T, reshape(known.z[other], (e_size, f_size)), SUBTRACT, ff)
 
     @kernel
-    def substitute(where: Structure, known: Eliminated, z: DenseMatrix, y: DenseMatrix, start: int, stop: int) -> None:
+    def substitute(
+        where: Structure, known: Eliminated, z: DenseMatrix, y: DenseMatrix, start: int, stop: int
+    ) -> None:
         """y = L⁻ᵀ (h − Σ Z z) for a range of eliminated blocks. It uses up h."""
         for p in range(start, stop):
             h = _row(known.h[p], e_size)

@@ -24,7 +24,10 @@ class Batches:
 
     def __init__(self, out: Array, *inputs: Array) -> None:
         batch = out.shape[:-2]
-        arrays = [out, *(x if x.shape[:-2] == batch else np.broadcast_to(x, batch + x.shape[-2:]) for x in inputs)]
+        arrays = [
+            out,
+            *(x if x.shape[:-2] == batch else np.broadcast_to(x, batch + x.shape[-2:]) for x in inputs),
+        ]
         if len(batch) != 1:
             arrays = _merged(arrays)
         self._arrays = arrays
@@ -38,7 +41,9 @@ class Batches:
         while start < stop:
             outer, first = divmod(start, self._length)
             count = min(stop - start, self._length - first, self._step)
-            index: Any = np.unravel_index(outer, self._arrays[0].shape[:-3]) if self._arrays[0].ndim > 3 else ()
+            index: Any = (
+                np.unravel_index(outer, self._arrays[0].shape[:-3]) if self._arrays[0].ndim > 3 else ()
+            )
             yield start, [x[(*index, slice(first, first + count))] for x in self._arrays]
             start += count
 

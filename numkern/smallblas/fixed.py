@@ -44,7 +44,9 @@ def _fixed(m: int, k: int, n: int, op: str, transpose_a: bool) -> Product:
     tiles = fitted_tiles(m, n) if n else fitted_tiles(1, m) if transpose_a else fitted_tiles(m, 1)
 
     def compiled(
-        a: Annotated[Any, as_given(2)], b: Annotated[Any, as_given(rank)], out: Annotated[Any, as_given(rank, True)]
+        a: Annotated[Any, as_given(2)],
+        b: Annotated[Any, as_given(rank)],
+        out: Annotated[Any, as_given(rank, True)],
     ) -> None:
         left, right, result = _checked(a, b, out, shapes)
         if rank == 2:

@@ -61,16 +61,18 @@ def _strides_as_converted(x: Array) -> Axes:
 def _in_pieces(c: Array, a: Array, b: Array, op: str, threads: int | None) -> None:
     batches = Batches(c, a, b) if c.shape == _result_shape(a.shape, b.shape) else None
     sample = next(batches.between(0, 1))[1] if batches and c.size else (c, a, b)
-    mode, way, count, nanoseconds, _ = _plan(op, c.shape, a.shape, b.shape, *map(_strides_as_converted, sample))
+    mode, way, count, nanoseconds, _ = _plan(
+        op, c.shape, a.shape, b.shape, *map(_strides_as_converted, sample)
+    )
     assert batches is not None
     check_apart(c, a=a, b=b)
     products, (m, n) = way.kernel_for(count), c.shape[-2:]
 
     def whole_matrices(start: int, stop: int) -> None:
-        for _, stacks in batches.between(start, stop):
-            _converting(products, *stacks, mode)
+        for _, (results, left, right) in batches.between(start, stop):
+            _converting(products, results, left, right, mode)
 
-    if count > 8 and is_brief(1, way.nanoseconds_each) or not c.size:
+    if (count > 8 and is_brief(1, way.nanoseconds_each)) or not c.size:
         spread(whole_matrices, count if c.size else 0, nanoseconds, threads)
         return
     for number in range(count):
@@ -81,7 +83,13 @@ def _in_pieces(c: Array, a: Array, b: Array, op: str, threads: int | None) -> No
 
 
 def _by_rows(c: Array, a: Array, b: Array, mode: int, nanoseconds: float, threads: int | None) -> None:
-    spread(lambda i, j: _converting(any_products, c[:, i:j], a[:, i:j], b, mode), c.shape[1], nanoseconds, threads, 32)
+    spread(
+        lambda i, j: _converting(any_products, c[:, i:j], a[:, i:j], b, mode),
+        c.shape[1],
+        nanoseconds,
+        threads,
+        32,
+    )
 
 
 def _multiply(c: Array, a: Array, b: Array, op: str, threads: int | None) -> None:
@@ -168,7 +176,9 @@ def matmul(
     if not (type(a) is type(b) is np.ndarray and a.dtype is b.dtype is FLOAT64 and a.ndim > 1 and b.ndim > 1):
         a, b = _operand(a, "a", 1), _operand(b, "b", 1)
         if b.ndim == 1:
-            rows = matvec(np.atleast_2d(a), b, out if out is None or a.ndim > 1 else out[None], op, threads=threads)
+            rows = matvec(
+                np.atleast_2d(a), b, out if out is None or a.ndim > 1 else out[None], op, threads=threads
+            )
             return out if out is not None else rows if a.ndim > 1 else rows[0]
         if a.ndim == 1:
             return matvec(b.swapaxes(-1, -2), a, out, op, threads=threads)

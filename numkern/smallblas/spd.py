@@ -7,10 +7,11 @@ import numpy as np
 from numba.core.errors import TypingError
 from numpy.typing import ArrayLike
 
+from numkern._core.across import any_lane
 from numkern._core.compiler import by_type, jittable, kernel
 from numkern._core.errors import FactorError, InputError
 from numkern._core.inputs import FLOAT64, Array, converted, numbers
-from numkern._core.lanes import any_lane, full, select, sqrt
+from numkern._core.lanes import full, select, sqrt
 from numkern._core.memory import load, load_whole, store, store_whole
 from numkern._core.threads import is_brief, spread
 from numkern._core.tile import SQUARE, VECTOR
@@ -146,7 +147,9 @@ def _stack(a: Stack, b: Stack, out: Stack, solving: bool, asymmetry: float) -> i
     left, right = _stretched(a, len(out)), _stretched(b, len(out))
     if max(n, columns) <= _LANE_LIMIT and 3 * len(out) > n - 4:
         # Zeros, so that idle lanes hold nothing slow.
-        return _in_lanes(left, right, out, solving, asymmetry, np.zeros(room_for(n * (n + columns + 1) + 2, GROUP.width)))
+        return _in_lanes(
+            left, right, out, solving, asymmetry, np.zeros(room_for(n * (n + columns + 1) + 2, GROUP.width))
+        )
     return _carved(left, right, out, solving, asymmetry, np.empty(room_for(n + 1, n) + room_for(n, columns)))
 
 
@@ -163,7 +166,9 @@ def _refuse(a: Matrix, b: Matrix, index: tuple[int, ...], asymmetry: float) -> N
     for i in range(len(a)):
         for j in range(i):
             if abs(a[i, j] - a[j, i]) > asymmetry * sqrt(abs(a[i, i])) * sqrt(abs(a[j, j])):
-                raise InputError("a must be symmetric, got {}{:at} opposite {}", a[i, j], index + (i, j), a[j, i])
+                raise InputError(
+                    "a must be symmetric, got {}{:at} opposite {}", a[i, j], index + (i, j), a[j, i]
+                )
     if _stack(a, b[:, :0], np.empty(a.shape), False, asymmetry) >= 0:
         raise FactorError("the matrix{:at} is not positive definite", index)
     raise FactorError("the solution{:at} overflows", index)

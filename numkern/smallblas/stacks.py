@@ -4,10 +4,11 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+from numkern._core.across import regroup
 from numkern._core.cache import is_stored
 from numkern._core.compiler import kernel
 from numkern._core.errors import InputError
-from numkern._core.lanes import Shape, add_product, full, regroup
+from numkern._core.lanes import Shape, add_product, full
 from numkern._core.memory import load_whole
 from numkern._core.target import WIDTH
 from numkern._core.tile import VECTOR, fitted_tiles
@@ -64,7 +65,9 @@ def _turned(c: View, a: View, x: View, mode: int, tiles: tuple[Shape, Shape]) ->
         fixed_product(c[edge:], a[edge:], x, mode, tiles, False)
 
 
-def _compile(m: int, k: int, n: int, mode: int, c_strides: Strides, a_strides: Strides, b_strides: Strides) -> Any:
+def _compile(
+    m: int, k: int, n: int, mode: int, c_strides: Strides, a_strides: Strides, b_strides: Strides
+) -> Any:
     swap = m > 1 and c_strides[0] == 8 and (n > 1 or a_strides[0] == 8)
     if swap:  # lanes run along the output's memory
         m, n, c_strides, a_strides, b_strides = n, m, c_strides[::-1], b_strides[::-1], a_strides[::-1]
@@ -95,7 +98,10 @@ def _compile(m: int, k: int, n: int, mode: int, c_strides: Strides, a_strides: S
         first, second = (b, a) if swap else (a, b)
         for s in range(len(c)):
             result = restride(c[s], (m, n), (c0, c1))
-            left, right = restride(_item(first, s), (m, k), (a0, a1)), restride(_item(second, s), (k, n), (b0, b1))
+            left, right = (
+                restride(_item(first, s), (m, k), (a0, a1)),
+                restride(_item(second, s), (k, n), (b0, b1)),
+            )
             if method == _ACROSS_ROWS:
                 _across_rows(result, left, right, mode, shapes)
             elif method == _TURNED:
@@ -111,9 +117,12 @@ class Route:
 
     def __init__(self, m: int, k: int, n: int, mode: int, *strides: Strides) -> None:
         self.nanoseconds_each = 1.0 + TERM_COST * m * k * n + 0.06 * (m * k + k * n + m * n)
-        self._key = m, k, n, mode, *strides
+        self._key: tuple[Any, ...] = m, k, n, mode, *strides
         self._fixed: StackKernel | None = None
-        self._spent, self._due = 0.0, _REPAYS_LOADING if min(m, k, n) > 0 and max(m, k, n) <= FIXED_LIMIT else None
+        self._spent, self._due = (
+            0.0,
+            _REPAYS_LOADING if min(m, k, n) > 0 and max(m, k, n) <= FIXED_LIMIT else None,
+        )
 
     def kernel_for(self, count: int) -> StackKernel:
         if self._fixed is None and self._due is not None and count > 1:

@@ -21,7 +21,9 @@ def _four(x: Vector, matrix: Matrix, c: Vector, mode: int, turn: bool) -> None:
     columns = matrix.T if turn else matrix
     if columns.shape != (len(x), 4) or len(c) != 4:
         expected = (4, len(x)) if turn else (len(x), 4)
-        raise InputError("the matrix and c must have shapes {} and (4,), got {} and {}", expected, matrix.shape, c.shape)
+        raise InputError(
+            "the matrix and c must have shapes {} and (4,), got {} and {}", expected, matrix.shape, c.shape
+        )
     check_memory(c, x, matrix)
     row, columns = as_column(x).T, sized(columns, (len(x), 4))
     if is_dense(columns):

@@ -38,7 +38,9 @@ def limits(amps: Complexes, first: int, mirror: int, held: Complexes) -> tuple[f
     # A product that underflows is off by an absolute amount, here and in the ladder.
     underflow = lines * _SMALLEST if size > 0.0 else 0.0
     reach = size * (1.0 + 2.0 * (lines + 1) * _U) + underflow
-    bound = ((1.0 + _U) * (up_error + down_error) + _U * size) * (1.0 + 4.0 * (lines + 2) * _U) + 8.0 * underflow
+    bound = ((1.0 + _U) * (up_error + down_error) + _U * size) * (
+        1.0 + 4.0 * (lines + 2) * _U
+    ) + 8.0 * underflow
     if not reach + 2.0 * bound < np.inf:
         raise InputError("the run's reach overflows: the magnitudes of its amplitudes add up to {}", size)
     return reach, bound

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from numkern._core.across import any_lane
 from numkern._core.compiler import jittable, kernel
 from numkern._core.errors import InputError
 from numkern._core.inputs import COMPLEX128, FLOAT64, Array, converted, integer, ranked, real
-from numkern._core.lanes import any_lane
 from numkern._core.memory import load, load_whole, store, store_whole
 from numkern._core.overlap import overlaps
 from numkern._core.views import Complexes, Vector, scratch
@@ -59,11 +59,15 @@ def _refuse_instant(t: Vector, frequency: float, start: int) -> None:
         if not abs(t[i]) < np.inf:
             raise InputError("t must be finite, got {} at flat index {}", t[i], start + i)
         if not abs(frequency * t[i]) < np.inf:
-            raise InputError("the phase {} Hz × {} overflows at flat index {} of t", frequency, t[i], start + i)
+            raise InputError(
+                "the phase {} Hz × {} overflows at flat index {} of t", frequency, t[i], start + i
+            )
 
 
 @kernel
-def _at(offset: float, step: float, amps: Complexes, first: int, mirror: int, held: Complexes, t: float) -> complex:
+def _at(
+    offset: float, step: float, amps: Complexes, first: int, mirror: int, held: Complexes, t: float
+) -> complex:
     instant, out = scratch(1, 1, np.float64)[0], scratch(1, 1, np.complex128)[0]
     instant[0] = t
     _each(offset, step, amps, first, mirror, held, instant, out, WIDEST, 0)

@@ -56,7 +56,10 @@ def _rung(re: Lanes, im: Lanes, z_re: Lanes, z_im: Lanes, a_re: float, a_im: flo
 def _climb(amps: Complexes, z: DenseMatrix, sums: DenseMatrix, shape: Shape) -> int:
     """Sum ``amps[j] * z**j`` in each lane by Horner's rule. Unfused: every width rounds alike."""
     top = len(amps) - 1
-    re, im = full(shape, amps.real[top] if top >= 0 else 0.0), full(shape, amps.imag[top] if top >= 0 else 0.0)
+    re, im = (
+        full(shape, amps.real[top] if top >= 0 else 0.0),
+        full(shape, amps.imag[top] if top >= 0 else 0.0),
+    )
     for j in range(top - 1, -1, -1):
         z = afresh(z)
         z_re, z_im = load_whole(z[0], shape), load_whole(z[1], shape)
@@ -96,7 +99,13 @@ def _rotors(phases: DenseVector, out: DenseMatrix) -> None:
 
 @kernel(inner=True)
 def sum_block(
-    f: Frequencies, amps: Complexes, mirror: int, held: Complexes, t: DenseVector, width: int, sums: DenseMatrix
+    f: Frequencies,
+    amps: Complexes,
+    mirror: int,
+    held: Complexes,
+    t: DenseVector,
+    width: int,
+    sums: DenseMatrix,
 ) -> None:
     """A run's sum at up to `BLOCK` instants. `t` and the two rows of `sums` are padded to whole passes."""
     work, count = scratch(8, BLOCK, np.float64), len(t)

@@ -58,7 +58,7 @@ def over_points(
             casting="same_kind",
             buffersize=_CONVERTED_AT_ONCE,
         ) as chunks:
-            chunks.iterrange = start, stop
+            chunks.iterrange = start, stop  # type: ignore[misc]
             for some_points, some_results in chunks:
                 task(some_points, some_results, chunks.iterindex)
 

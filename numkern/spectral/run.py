@@ -64,7 +64,9 @@ class Run(_Fields):
             raise ValueError(f"mirror must be None, 'conjugate' or an array of amplitudes, got {mirror!r}")
         kept = mirror if mirror is None or isinstance(mirror, str) else _frozen(mirror, "mirror")
         first = integer(first, "first", -FIRST_LIMIT, FIRST_LIMIT)
-        return super().__new__(cls, real(offset, "offset"), real(step, "step"), _frozen(amps, "amps"), first, kept)
+        return super().__new__(
+            cls, real(offset, "offset"), real(step, "step"), _frozen(amps, "amps"), first, kept
+        )
 
     @classmethod
     def _make(cls, iterable: Iterable[Any]) -> Self:  # type: ignore[override]
@@ -74,8 +76,9 @@ class Run(_Fields):
     def __repr__(self) -> str:
         kind, held = mirror_of(self)
         mirror = ("no mirror", "conjugate mirror", f"mirror of {len(held)}")[kind]
-        start, count = self.offset + self.step * self.first, len(self.amps)
-        return f"<Run: {count} line{'s' * (count != 1)} from {start:g} Hz in steps of {self.step:g} Hz, {mirror}>"
+        lines = f"{len(self.amps)} line{'s' * (len(self.amps) != 1)}"
+        start = self.offset + self.step * self.first
+        return f"<Run: {lines} from {start:g} Hz in steps of {self.step:g} Hz, {mirror}>"
 
 
 def mirror_of(run: Run) -> tuple[int, Array]:

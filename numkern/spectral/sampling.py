@@ -40,11 +40,16 @@ def _render(hertz: Matrix, layout: AnyMatrix, lines: Complexes, rate: float, sta
             samples[i], totals[0, i], totals[1, i] = start + span + i, 0.0, 0.0
         for r in range(len(hertz)):
             offset, step = _per_sample(hertz[r, 0], rate), _per_sample(hertz[r, 1], rate)
-            frequencies, mirror = Frequencies(*offset, *step, layout[r, 0]), layout[r, 1]
+            frequencies, mirror = (
+                Frequencies(offset[0], offset[1], step[0], step[1], layout[r, 0]),
+                layout[r, 1],
+            )
             amps, held = lines[used:][: layout[r, 2]], lines[used + layout[r, 2] :][: layout[r, 3]]
             used += len(amps) + len(held)
             for block in range(0, count, BLOCK):
-                sum_block(frequencies, amps, mirror, held, samples[:count][block : block + BLOCK], WIDEST, sums)
+                sum_block(
+                    frequencies, amps, mirror, held, samples[:count][block : block + BLOCK], WIDEST, sums
+                )
                 for part in range(len(out)):
                     for i in range(0, BLOCK, PASS.width):
                         total = totals[part, block + i :]
@@ -54,7 +59,9 @@ def _render(hertz: Matrix, layout: AnyMatrix, lines: Complexes, rate: float, sta
                 store(out[part, span + i :], load_whole(totals[part, i:], PASS))
 
 
-def render(runs: Run | Iterable[Run], rate: float, count: int, start: int = 0, *, threads: int | None = None) -> Array:
+def render(
+    runs: Run | Iterable[Run], rate: float, count: int, start: int = 0, *, threads: int | None = None
+) -> Array:
     """The sum of `runs`, in their order, at the instants n / rate for `count` samples n from `start`.
 
     Phases come from the exact n / rate, so late samples are as accurate as early ones, and any split

@@ -1,0 +1,45 @@
+"""Refusals inside users' compiled code."""
+
+import numba
+import numpy as np
+import pytest
+from numba.core.errors import TypingError
+
+from numkern import hessenberg, smallblas, spectral
+from numkern._dense.product import multiply_unfused
+
+
+def test_shapes_and_overlap_are_checked():
+    multiply = numba.njit(lambda a, b, out, op: smallblas.matmul(a, b, out, op=op))
+    a, b = np.ones((2, 3)), np.ones((3, 3))
+    with pytest.raises(ValueError, match="cannot multiply"):
+        multiply(a, a, b, "=")
+    with pytest.raises(ValueError, match="out must have shape"):
+        multiply(a, b, b.copy(), "=")
+    with pytest.raises(ValueError, match="overlap"):
+        multiply(a, b, a, "=")
+    with pytest.raises(ValueError, match="op must be"):
+        multiply(a, b, a.copy(), "*=")
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda a: smallblas.matmul(a * 1j, a), "a must hold real numbers"),
+        (lambda a: smallblas.matmul(a, a, np.empty((2, 2), np.float32)), "out must be a writable array of float64"),
+        (lambda a: smallblas.matmul(a, a, np.broadcast_to(a, (2, 2))), "out must be a writable"),
+        (lambda a: spectral.each(a, a), "run must be a Run"),
+        (lambda a: hessenberg.solve_shifted(a[0], a[0], a[0]), "a must be a Hessenberg matrix"),
+    ],
+)
+def test_types_are_checked_when_the_caller_compiles(call, message):
+    with pytest.raises(TypingError, match=message):
+        numba.njit(call)(np.eye(2))
+
+
+def test_layouts_and_dtypes_share_one_compilation():
+    a = np.ones((6, 6))
+    for other in a, a.T, a[::-1, ::-1], np.broadcast_to(1.0, (6, 6)), a.astype(np.float32), a.astype(int):
+        assert smallblas.matmul(other, other)[0, 0] == 6
+    assert len(multiply_unfused.signatures) <= 1
+    assert len(smallblas.stacks.any_products.signatures) == 1

@@ -1,0 +1,215 @@
+"""The rules for input, over every public name."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from numkern._core.digest import digest
+from tests.catalog import CASES, committed
+
+WITH_INPUTS = [name for name, case in CASES.items() if case.inputs()]
+WITH_OUTPUTS = [name for name, case in CASES.items() if case.written]
+REFUSALS = (ValueError, TypeError, np.linalg.LinAlgError)
+
+
+def sliced(x):
+    wide = np.full([2 * n + 1 for n in x.shape], np.nan if x.dtype.kind in "fc" else -99, x.dtype)
+    view = wide[(slice(1, None, 2),) * x.ndim]
+    view[...] = x
+    return view
+
+
+def backwards(x):
+    return np.flip(np.flip(x).copy())
+
+
+def unaligned(x):
+    view = np.zeros(x.nbytes + 1, np.uint8)[1:].view(x.dtype).reshape(x.shape)
+    view[...] = x
+    return view
+
+
+def read_only(x):
+    return np.broadcast_to(x, x.shape)
+
+
+def labelled(x):
+    return pd.Series(x) if x.ndim == 1 else pd.DataFrame(x) if x.ndim == 2 else x
+
+
+LAYOUTS = [np.ascontiguousarray, np.asfortranarray, sliced, backwards, unaligned]
+SAME_VALUES = [
+    *LAYOUTS,
+    read_only,
+    labelled,
+    np.ma.array,
+    lambda x: x.tolist(),
+    lambda x: x.astype(x.dtype.newbyteorder()),
+    lambda x: x.astype(np.result_type(x, np.longdouble)) if x.dtype.kind == "f" else x.astype(np.int32) if x.dtype.kind == "i" else x,
+]
+#: Each changes the values too, so its result is compared with that of the same values in the usual dtype.
+OTHER_VALUES = [
+    lambda x: x.astype(np.complex64 if x.dtype.kind == "c" else np.float32),
+    lambda x: (x.real * 50).clip(-120, 120).astype(np.int8) if x.dtype.kind == "f" else x,
+    lambda x: x > 0 if x.dtype.kind == "f" else x,
+    lambda x: np.broadcast_to(x[:1], x.shape),
+]
+
+
+def outcome(case, arguments):
+    try:
+        return case.digest(arguments)
+    except REFUSALS as refusal:
+        return type(refusal)
+
+
+@pytest.mark.parametrize("name", WITH_INPUTS)
+@given(data=st.data())
+@settings(max_examples=25)
+def test_ordinary_variants_give_the_clean_bits(name, data):
+    case, arguments = CASES[name], CASES[name].fresh()
+    for i in case.inputs():
+        arguments[i] = data.draw(st.sampled_from(SAME_VALUES))(arguments[i])
+    for i in case.written:
+        arguments[i] = data.draw(st.sampled_from(LAYOUTS))(arguments[i])
+    threads = {"threads": data.draw(st.sampled_from([None, 3]))} if case.threaded else {}
+    assert case.digest(arguments, **threads) == committed()[name]
+
+
+@pytest.mark.parametrize("name", WITH_INPUTS)
+@pytest.mark.parametrize("change", OTHER_VALUES, ids=["single", "integer", "boolean", "broadcast"])
+def test_other_dtypes_give_the_bits_of_their_values(name, change):
+    case, changed, clean = CASES[name], CASES[name].fresh(), CASES[name].fresh()
+    for i in case.inputs():
+        if clean[i].dtype.kind != "i":
+            with np.errstate(over="ignore"):
+                changed[i] = change(clean[i])
+            clean[i] = changed[i].astype(clean[i].dtype, order="C")
+    assert outcome(case, changed) == outcome(case, clean)
+
+
+@pytest.mark.parametrize("name", WITH_INPUTS)
+def test_memory_maps_give_the_clean_bits(name, tmp_path):
+    case, arguments = CASES[name], CASES[name].fresh()
+    for i in [*case.inputs(), *case.written]:
+        np.save(tmp_path / f"{i}.npy", arguments[i])
+        arguments[i] = np.load(tmp_path / f"{i}.npy", "r+" if i in case.written else "r")
+    assert case.digest(arguments) == committed()[name]
+
+
+def masked(x):
+    return np.ma.array(x, mask=np.arange(x.size).reshape(x.shape) == x.size - 1)
+
+
+def assert_refused(name, arguments, match=None):
+    case = CASES[name]
+    before = digest([arguments[i] for i in case.written])
+    with pytest.raises(REFUSALS, match=match) as refusal:
+        case.function(*arguments)
+    assert len(str(refusal.value)) > 15
+    if name in ("hessenberg.tile_update", "ortho.orthonormalize_col", "leastsq.accumulate"):
+        assert digest([arguments[i] for i in case.written]) == before
+
+
+@pytest.mark.parametrize("name", WITH_INPUTS)
+@given(data=st.data())
+@settings(max_examples=20)
+def test_what_is_not_numbers_is_refused(name, data):
+    case, arguments = CASES[name], CASES[name].fresh()
+    i = data.draw(st.sampled_from(case.inputs()))
+    faults = [masked, lambda x: np.full(x.shape, "one"), lambda x: [x.tolist(), [[[1]]]], lambda x: object()]
+    if arguments[i].dtype.kind != "c" and "solve_shifted" not in name:
+        faults.append(lambda x: x + 1j)
+    arguments[i] = data.draw(st.sampled_from(faults))(arguments[i])
+    assert_refused(name, arguments)
+
+
+@pytest.mark.parametrize("name", WITH_INPUTS)
+@given(data=st.data())
+@settings(max_examples=20)
+def test_nan_and_infinity_are_refused_or_propagate(name, data):
+    case, arguments = CASES[name], CASES[name].fresh()
+    i = data.draw(st.sampled_from([i for i in case.inputs() if arguments[i].dtype.kind != "i"]))
+    arguments[i].flat[data.draw(st.integers(0, arguments[i].size - 1))] = data.draw(st.sampled_from([np.nan, np.inf, -np.inf]))
+    if not case.refuses_nan:
+        result = case.function(*arguments)
+        assert not all(np.isfinite(x).all() for x in [arguments[k] for k in case.written] or [result])
+    elif outcome(case, list(map(copied, arguments))) != committed()[name]:  # unless the entry is never read
+        assert_refused(name, arguments, match="finite|NaN|infinity")
+
+
+def copied(x):
+    return x.copy() if isinstance(x, np.ndarray) else x
+
+
+#: Inputs whose length, on these axes, no other argument fixes.
+FREE_AXES = {
+    "spectral.Run": {(0, 0), (1, 0), (2, 0)},
+    "spectral.horner": {(0, 0)},
+    "smallblas.cholesky": {(0, 0)},
+    "smallblas.solve_spd": {(1, 1)},
+    "leastsq.lstsq": {(0, 1)},
+    "ortho.orthonormalize": {(3, 1)},
+    "ortho.orthonormalize_col": {(1, 1)},
+    "hessenberg.solve_shifted": {(1, 0)},
+    "hessenberg.eigenvectors": {(1, 0)},
+    "hessenberg.frequency_response": {(4, 0)},
+    "estimators.MARS": {(0, 1)},
+    "estimators.StreamingRidge": {(0, 1)},
+}
+
+
+@pytest.mark.parametrize("name", WITH_INPUTS)
+def test_mismatched_shapes_are_refused(name):
+    case = CASES[name]
+    for i in [*case.inputs(), *case.written]:
+        for axis in range(case.arguments[i].ndim):
+            if (i, axis) not in FREE_AXES.get(name.split()[0], ()):
+                arguments = case.fresh()
+                arguments[i] = np.delete(arguments[i], -1, axis)
+                assert_refused(name, arguments)
+
+
+@pytest.mark.parametrize("name", WITH_OUTPUTS)
+@pytest.mark.parametrize(
+    "fault",
+    [
+        read_only,
+        lambda x: x.astype(np.float16 if x.dtype.kind != "c" else np.complex64),
+        lambda x: x.astype(x.dtype.newbyteorder()),
+        lambda x: x.tolist(),
+        lambda x: x[None],
+        lambda x: np.lib.stride_tricks.as_strided(x, strides=(0, *x.strides[1:])),
+    ],
+    ids=["read-only", "dtype", "byte order", "list", "rank", "repeating"],
+)
+@pytest.mark.filterwarnings("ignore:overflow")
+def test_an_output_is_never_converted(name, fault):
+    for i in CASES[name].written:
+        arguments = CASES[name].fresh()
+        arguments[i] = fault(arguments[i])
+        assert_refused(name, arguments)
+
+
+@pytest.mark.parametrize("name", WITH_OUTPUTS)
+@pytest.mark.parametrize("threads", [None, 2])
+def test_an_output_may_not_overlap_an_input(name, threads):
+    case = CASES[name]
+    for written in case.written:
+        for read in case.inputs():
+            arguments = case.fresh()
+            memory = np.zeros(arguments[written].nbytes + arguments[read].nbytes, np.uint8)
+            for i in written, read:
+                shared = memory[: arguments[i].nbytes].view(arguments[i].dtype).reshape(arguments[i].shape)
+                shared[...], arguments[i] = arguments[i], shared
+            with pytest.raises(ValueError, match="overlap"):
+                case.function(*arguments, **({"threads": threads} if case.threaded else {}))
+
+
+@pytest.mark.parametrize("name", [name for name, case in CASES.items() if case.threaded])
+@pytest.mark.parametrize("threads", [0, -1, 1.5, "2", 10**6])
+def test_a_bad_thread_count_is_refused(name, threads):
+    with pytest.raises(REFUSALS, match="threads"):
+        CASES[name].digest(threads=threads)

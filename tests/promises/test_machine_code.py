@@ -1,0 +1,55 @@
+"""What the compiler made of the kernels, under AVX2, which has FMA to tempt it and few registers."""
+
+import json
+import re
+
+import pytest
+
+from tests.support import AVX2, needs_avx2, run_python
+
+pytestmark = needs_avx2
+
+UNFUSED = ["_horner", "_four", "multiply_unfused"]
+FUSED = ["sweep_fused", "add_pairwise", "add_exactly", "_dot"]
+
+
+@pytest.fixture(scope="module")
+def assembly(tmp_path_factory):
+    code = f"""
+        import json
+        import numpy as np
+        from numkern import leastsq, ortho, smallblas, spectral
+        from numkern._dense.product import multiply_unfused, sweep_fused
+        from numkern.leastsq.blocks import add_exactly, add_pairwise
+        from numkern.ortho.dot import _dot
+        from numkern.smallblas.tiles import _four
+        from numkern.spectral.evaluate import _horner
+
+        a = np.eye(4)
+        spectral.horner([1], [1]), smallblas.mmm_1x4(a[0], a, np.empty(4)), smallblas.matmul(a, a)
+        sweep_fused(a.copy(), a, a, 0), ortho.dot_widen(*a[:2].astype("f4"))
+        for summation in "pairwise", "double-double":
+            leastsq.NormalEquations(1, 1, summation).gram
+        kernels = {{name: globals()[name] for name in {UNFUSED + FUSED}}}
+        print(json.dumps({{name: k.inspect_asm(k.signatures[0]) for name, k in kernels.items()}}))
+    """
+    return json.loads(run_python(code, env={**AVX2, "NUMBA_CACHE_DIR": tmp_path_factory.mktemp("cache")}))
+
+
+def arithmetic_loops(text):
+    """Loops of one basic block that multiply vectors."""
+    blocks = re.findall(r"^(\.?LBB\w+):\n((?:[^:\n]*\n)*?)\tj\w+\t\1$", text, re.MULTILINE)
+    return [body for _, body in blocks if re.search(r"v(mul|fn?m(add|sub)\d+)pd.*%ymm", body)]
+
+
+def test_hot_loops_are_packed_and_do_not_spill(assembly):
+    for name, text in assembly.items():
+        loops = arithmetic_loops(text)
+        assert loops, name
+        assert "zmm" not in text, name
+        hottest = max(loops, key=lambda body: len(re.findall(r"v(mul|fn?m(add|sub)\d+)pd", body)))
+        assert not re.search(r"%ymm\d+, -?\d*\(%r[sb]p\)", hottest), name
+
+
+def test_only_fused_kernels_contain_fma(assembly):
+    assert [name for name, text in assembly.items() if re.search(r"vfn?m(add|sub)", text)] == FUSED

@@ -1,0 +1,46 @@
+import importlib
+
+import pytest
+
+import numkern
+from tests.catalog import CASES, WITHOUT_RESULT, committed, mismatches
+from tests.support import AVX2, BASELINE, finish, needs_avx2, start_python
+
+
+def test_every_public_name_is_in_the_table():
+    public = {
+        f"{family}.{name}" for family in numkern.__all__ for name in importlib.import_module(f"numkern.{family}").__all__
+    }
+    listed = {name.split()[0] for name in CASES} | {name for case in CASES.values() for name in case.covers}
+    assert public == listed | WITHOUT_RESULT
+    assert set(committed()) == set(CASES)
+
+
+def test_the_inputs_reach_the_retry_and_rescaling_paths():
+    def result(name):
+        arguments = CASES[name].fresh()
+        return CASES[name].function(*arguments), arguments
+
+    batch = result("ortho.orthonormalize")[0]
+    assert batch.retries >= 2
+    assert not batch.columns[:, 10].any()
+    assert result("ortho.orthonormalize_col")[0].retries == 1
+    assert result("hessenberg.solve_shifted")[0].exponent.min() < -5000
+    assert result("hessenberg.tile_update")[1][1].min() < -100
+    assert result("leastsq.lstsq deficient")[0].rank == 7
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_digest_with_any_thread_count(name):
+    assert mismatches(name) == []
+
+
+@pytest.mark.parametrize(("env", "isa"), [pytest.param(AVX2, "AVX2", marks=needs_avx2), (BASELINE, "")], ids=["avx2", "baseline"])
+def test_digests_on_narrower_vectors(env, isa):
+    assert f"{isa}: {len(CASES)} of {len(CASES)}" in finish(start_python("-m", "tests.catalog", env=env))
+    assert finish(start_python("-m", "numkern", env=env)).count("matches") == 5
+
+
+def test_digests_from_fastmath_callers_that_compile_first(tmp_path):
+    out = finish(start_python("-m", "tests.promises.callers", env={"NUMBA_CACHE_DIR": tmp_path}))
+    assert f"checked {len({case.function for case in CASES.values() if case.compiles})} " in out

@@ -1,0 +1,63 @@
+import numpy as np
+import pytest
+
+from numkern.schur import SchurEliminator
+
+
+def problem(rng, rows, e_size, f_size, count=150, e_blocks=37, f_blocks=5):
+    e_index, f_index = rng.integers(-1, e_blocks, count), rng.integers(-1, f_blocks, count)
+    e, f, b = (rng.normal(size=(count, rows, *size)) for size in ([e_size], [f_size], []))
+    dampings = rng.uniform(0.1, 1, (e_blocks + 1, e_size)), rng.uniform(0.1, 1, (f_blocks + 1, f_size))
+    return e_index, f_index, e, f, b, *dampings
+
+
+def dense(index, blocks, count):
+    return np.einsum("rp,rij->ripj", index[:, None] == np.arange(count), blocks).reshape(blocks[..., 0].size, -1)
+
+
+@pytest.mark.parametrize("sizes", [(2, 3, 9), (3, 1, 6), (1, 34, 33)])
+def test_agreement_with_dense_least_squares(rng, sizes):
+    e_index, f_index, e, f, b, damping_e, damping_f = problem(rng, *sizes)
+    jacobian = np.c_[dense(e_index, e, len(damping_e)), dense(f_index, f, len(damping_f))]
+    stacked = np.r_[jacobian, np.diag(np.r_[damping_e.ravel(), damping_f.ravel()])]
+    expected = np.linalg.lstsq(stacked, np.r_[b.ravel(), np.zeros(jacobian.shape[1])], rcond=None)[0]
+    e[e_index < 0], f[f_index < 0] = np.nan, np.nan  # absent blocks are never read
+    eliminator = SchurEliminator(e_index, f_index)
+    y, z = eliminator.solve(e, f, b, damping_e, damping_f)
+    assert (y.shape, z.shape) == (damping_e.shape, damping_f.shape)
+    np.testing.assert_allclose(np.r_[y.ravel(), z.ravel()], expected, atol=1e-9)
+
+    s, rhs = eliminator.eliminate(e, f, b, damping_e, damping_f)
+    normal, k = stacked.T @ stacked, y.size
+    np.testing.assert_allclose(s, normal[k:, k:] - normal[k:, :k] @ np.linalg.solve(normal[:k, :k], normal[:k, k:]), atol=1e-9)
+    np.testing.assert_allclose(eliminator.back_substitute(e, f, b, np.linalg.solve(s, rhs), damping_e), y, atol=1e-9)
+
+
+@pytest.mark.parametrize("count", [0, 30])
+def test_either_kind_of_block_may_be_absent(rng, count):
+    _, _, e, f, b, *_ = problem(rng, 2, 3, 9, count)
+    none, one = np.full(count, -1), np.zeros(count, int)
+    for (y, z), blocks in (SchurEliminator(one, none).solve(e, f, b), e), (SchurEliminator(none, one).solve(e, f, b), f):
+        expected = np.linalg.lstsq(blocks.reshape(-1, blocks.shape[2]), b.ravel(), rcond=None)[0] if count else []
+        np.testing.assert_allclose(np.r_[y.ravel(), z.ravel()], expected, atol=1e-12)
+
+
+def test_singular_blocks_are_named(rng):
+    e_index, f_index = np.arange(400) // 10, np.arange(400) % 3
+    for _ in range(30):
+        _, _, e, f, b, *_ = problem(rng, 2, 3, 9, 400)
+        seen_once = np.where((e_index == 33) & (np.arange(400) > 330), -1, e_index)
+        with pytest.raises(np.linalg.LinAlgError, match="e block 33 is singular"):
+            SchurEliminator(seen_once, f_index).solve(e, f, b)
+        f[f_index == 1, :, 4] = 0.3 * f[f_index == 1, :, 0] + f[f_index == 1, :, 2]
+        with pytest.raises(np.linalg.LinAlgError, match="singular at f block 1"):
+            SchurEliminator(e_index, f_index).solve(e, f, b)
+
+
+def test_limits_and_indices():
+    with pytest.raises(ValueError, match="e_index must be between -1 and .* got -2 at index 1"):
+        SchurEliminator([0, -2], [0, 0])
+    with pytest.raises(TypeError, match="f_index must hold integers"):
+        SchurEliminator([0], [0.5])
+    with pytest.raises(ValueError, match="order may be up to 20,000, got 27,000"):
+        SchurEliminator([0], [2999]).solve(np.ones((1, 2, 3)), np.ones((1, 2, 9)), np.ones((1, 2)))

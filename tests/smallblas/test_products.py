@@ -1,0 +1,149 @@
+import re
+import tracemalloc
+
+import numba
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import mutually_broadcastable_shapes
+
+from numkern import smallblas
+from numkern.smallblas import fixed_matmul, fixed_matvec, matmul, matvec, stacks
+from tests.promises.test_input import LAYOUTS
+from tests.smallblas.plain import plain_product
+from tests.support import assert_same_bits
+
+OPS = ["=", "+=", "-="]
+
+
+def transposed(x):
+    return x.swapaxes(-1, -2).copy().swapaxes(-1, -2)
+
+
+@pytest.mark.parametrize("op", OPS)
+@pytest.mark.parametrize("k", [0, 1, 3, 4, 11])
+def test_the_four_tiles(rng, op, k):
+    x, m, c = rng.normal(size=(k, 3))[:, 1], rng.normal(size=(k, 9))[:, 2:6], rng.normal(size=4)
+    expected = plain_product(x[None], m, c[None], op)[0]
+    assert_same_bits(smallblas.mmm_1x4(x.copy(), m, c.copy(), op), expected)
+    assert_same_bits(smallblas.mtm_1x4(x, m, c.copy(), op), expected)
+    assert_same_bits(smallblas.mvm_4x1(m.T.copy(), x, c.copy(), op), expected)
+    assert_same_bits(smallblas.mtv_4x1(m, x, c.copy(), op), expected)
+
+
+@given(
+    batches=mutually_broadcastable_shapes(num_shapes=2, max_dims=3, min_side=0, max_side=4),
+    sizes=st.tuples(*[st.integers(0, 19)] * 3),
+    layouts=st.tuples(*[st.sampled_from([*LAYOUTS, transposed])] * 3),
+    op=st.sampled_from(OPS),
+    threads=st.sampled_from([None, 3]),
+)
+@settings(max_examples=400)
+def test_stacks_broadcast_with_the_plain_bits(batches, sizes, layouts, op, threads):
+    rng, (m, k, n), (first, second) = np.random.default_rng(1), sizes, batches.input_shapes
+    shapes = (*first, m, k), (*second, k, n), (*batches.result_shape, m, n)
+    a, b, out = (layout(rng.normal(size=shape)) for layout, shape in zip(layouts, shapes))
+    expected = plain_product(a, b, out, op)
+    if n:
+        assert_same_bits(matvec(a, b[..., 0], out[..., 0].copy(), op, threads=threads), expected[..., 0])
+    assert matmul(a, b, out, op, threads=threads) is out
+    assert_same_bits(out, expected)
+
+
+@pytest.mark.parametrize("size", [(70, 300, 200), (1030, 260, 45), (3, 600, 70), (1, 40, 2100), (2100, 33, 1), (40, 9, 1300)])
+@pytest.mark.parametrize("op", OPS)
+def test_large_products_have_the_plain_bits(rng, size, op):
+    m, k, n = size
+    a, b, c = rng.normal(size=(m, k)), rng.normal(size=(k, n)), rng.normal(size=(m, n))
+    expected = plain_product(a, b, c, op)
+    for orders in "CCC", "FCC", "CFC", "FFF", "CCF":
+        assert_same_bits(matmul(*(np.array(x, order=o) for x, o in zip((a, b, c), orders)), op), expected)
+
+
+@pytest.mark.parametrize(
+    ("size", "layouts", "op"),
+    [
+        ((2, 3, 3), "CCC", "+="), ((4, 4, 4), "TTC", "="), ((3, 3, 3), "CTT", "-="), ((9, 3, 9), "TCC", "-="),
+        ((5, 7, 3), "CTC", "="), ((9, 9, 1), "CCC", "+="), ((9, 5, 1), "TCC", "="), ((6, 6, 1), "CCC", "="),
+        ((1, 5, 7), "CTC", "="), ((31, 2, 17), "SSS", "+="), ((19, 11, 1), "CSS", "-="), ((1, 3, 1), "SCS", "="),
+    ],
+)  # fmt: skip
+def test_a_busy_shape_gets_its_own_kernel_with_the_same_bits(rng, monkeypatch, size, layouts, op):
+    monkeypatch.setattr(stacks, "_REPAYS_COMPILING", 0.0)
+    (m, k, n), laid = size, {"C": np.array, "T": transposed, "S": LAYOUTS[2]}
+    shapes = (4000, m, k), (4000, k, n), (4000, m, n)
+    a, b, out = (laid[layout](rng.normal(size=shape)) for layout, shape in zip(layouts, shapes))
+    route = stacks.route(m, k, n, OPS.index(op), *(x.strides[1:] for x in (out, a, b)))
+    for _ in range(30):
+        expected = plain_product(a, b, out, op)
+        assert_same_bits(matmul(a, b, out, op), expected)
+    assert route.kernel_for(1) is not stacks.any_products
+    expected = plain_product(a[:1], b, out, op)
+    assert_same_bits(matmul(a[:1], b, out, op), expected)
+
+
+def test_many_shapes_met_once_compile_nothing(monkeypatch):
+    monkeypatch.setattr(stacks, "_compile", lambda *key: pytest.fail(f"compiled {key}"))
+    for m, k, n in np.ndindex(8, 8, 8):
+        assert matmul(np.ones((100, m + 10, k + 1)), np.ones((100, k + 1, n + 1)))[-1, -1, -1] == k + 1
+
+
+def test_assignment_never_reads_out_and_sums_start_at_positive_zero():
+    assert_same_bits(matmul([[-1.0]], [[0.0]], np.full((1, 1), np.nan)), [[0.0]])
+    a = np.eye(3)
+    a[1, 1] = np.inf
+    assert np.isfinite(matmul(a, np.ones((3, 3)))).all(axis=1).tolist() == [True, False, True]
+    with pytest.raises(ValueError, match="needs out"):
+        matmul(a, a, op="+=")
+
+
+def test_blocks_of_one_matrix_may_interleave(rng):
+    s = rng.normal(size=(6, 9))
+    expected = plain_product(s[:3, :4], s[2:, 6:], s[:3, 4:6].repeat([1, 2], axis=1), "=")
+    assert_same_bits(matmul(s[:3, :4], s[2:, 6:8], s[:3, 4:6]), expected[:, :2])
+
+
+def test_vectors_are_promoted_as_in_numpy(rng):
+    a, x = rng.integers(9, size=(2, 3, 3)), rng.integers(9, size=3)
+    for left, right in (a, x), (x, a), (x, x):
+        assert_same_bits(matmul(left, right), (left @ right).astype(float))
+
+
+@pytest.mark.parametrize("shape", [(100_000, 4, 4), (1500, 1500)])
+def test_other_dtypes_are_converted_in_blocks(shape):
+    a, out = np.ones(shape, np.float32), np.empty(shape)
+    matmul(a, a, out)
+    tracemalloc.start()
+    matmul(a, a, out, threads=1)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < a.nbytes
+    assert (out == shape[-1]).all()
+
+
+@pytest.mark.parametrize(("m", "k", "n", "op", "turn"), [(3, 3, 3, "=", False), (9, 2, 9, "-=", True), (13, 5, 32, "+=", False)])
+def test_fixed_products_in_a_loop_count_no_references(rng, m, k, n, op, turn):
+    product, times_vector = fixed_matmul(m, k, n, op, turn), fixed_matvec(m, k, op, turn)
+
+    @numba.njit
+    def loop(a, b, c):
+        for i in range(len(a)):
+            product(a[i], b[i], c[i])
+
+    a, b, c = rng.normal(size=(5, m, k)), rng.normal(size=(5, k, n)), rng.normal(size=(5, m, n))
+    given, expected, y = a.swapaxes(1, 2).copy() if turn else a, plain_product(a, b, c, op), c[0, :, 0].copy()
+    for layout in np.array, transposed:
+        loop(given, layout(b), out := layout(c))
+        assert_same_bits(out, expected)
+    numba.njit(lambda a, x, y: times_vector(a, x, y))(given[0], b[0, :, 0], y)
+    assert_same_bits(y, expected[0, :, 0])
+    body = loop.inspect_llvm(loop.signatures[0]).split("\ndefine ")[1]
+    assert not re.search(r"call void @NRT_decref", body)
+    with pytest.raises(ValueError, match="must have shapes"):
+        loop(given, b, c[:, 1:].copy())
+
+
+def test_fixed_sizes_have_a_limit():
+    with pytest.raises(ValueError, match="k must be between 1 and 32"):
+        fixed_matmul(3, 33, 3)

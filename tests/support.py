@@ -1,0 +1,51 @@
+"""What several test files need: comparing bits, and running Python elsewhere."""
+
+import os
+import platform
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from numkern._core import target
+
+ROOT = Path(__file__).parents[1]
+AVX2 = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": ""}
+BASELINE = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""}
+
+needs_avx2 = pytest.mark.skipif(target.ISA not in ("AVX2", "AVX-512"), reason="this CPU cannot run AVX2")
+posix_only = pytest.mark.skipif(platform.system() == "Windows", reason="needs POSIX processes and pages")
+
+
+def assert_same_bits(found, expected):
+    found, expected = np.array(found, order="C", ndmin=1), np.array(expected, order="C", ndmin=1)
+    np.testing.assert_array_equal(found, expected, strict=True)
+    assert found.tobytes() == expected.tobytes() or np.isnan(expected).any(), "the signs of zeros differ"
+
+
+def start_python(*arguments, env=None, cwd=ROOT, **options):
+    return subprocess.Popen(
+        [sys.executable, *map(str, arguments)],
+        cwd=cwd,
+        env={**os.environ, "PYTHONPATH": str(cwd), **{k: str(v) for k, v in (env or {}).items()}},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        **options,
+    )
+
+
+def finish(process):
+    try:
+        out, errors = process.communicate(timeout=1500)
+    finally:
+        process.kill()
+    assert process.returncode == 0, out + errors
+    return out
+
+
+def run_python(code, **options):
+    return finish(start_python("-c", textwrap.dedent(code), **options))
