@@ -1,0 +1,42 @@
+import shutil
+import subprocess
+
+from sklearn.datasets import make_friedman1
+from sklearn.linear_model import Ridge
+
+from bench.table import Missing, SelfTimed, add, lazy
+from numkern.estimators import MARS, StreamingRidge
+
+EARTH = """
+suppressMessages(library(earth))
+rows <- matrix(scan(file("stdin"), quiet = TRUE), ncol = 11, byrow = TRUE)
+cat(system.time(earth(rows[, 1:10], rows[, 11], degree = {}, nk = 41, thresh = 0))[["elapsed"]])
+"""
+
+
+def _mars(rng, n, degree):
+    X, y = make_friedman1(n, noise=1, random_state=0)
+
+    def earth():
+        if not shutil.which("Rscript") or subprocess.run(["Rscript", "-e", "library(earth)"], capture_output=True).returncode:
+            raise Missing("earth")
+        command, text = ["Rscript", "-e", EARTH.format(degree)], "\n".join(" ".join(map(str, [*row, t])) for row, t in zip(X, y))
+        return SelfTimed(lambda: float(subprocess.check_output(command, input=text, text=True)))
+
+    return lambda: MARS(41, degree, threads=1).fit(X, y), lazy(earth)
+
+
+def _threads(rng, n):
+    X, y = make_friedman1(n, noise=1, random_state=0)
+    return [lambda threads=threads: MARS(41, 2, threads=threads).fit(X, y) for threads in (2, 1)]
+
+
+def _ridge(rng):
+    X, y = rng.normal(size=(200_000, 30)), rng.normal(size=200_000)
+    return lambda: StreamingRidge(threads=1).fit(X, y), lambda: Ridge().fit(X, y)
+
+
+for n, degree, target in (10**4, 2, 5), (10**5, 2, 10), (30_001, 1, None):
+    add("estimators", f"MARS, Friedman 1, n = {n}, degree {degree}", _mars, n, degree, targets={"R earth": target})
+add("estimators", "MARS, two threads, n = 100000", _threads, 10**5, targets={"one thread": 1.7})
+add("estimators", "StreamingRidge (200000, 30)", _ridge, targets={"sklearn Ridge": None})

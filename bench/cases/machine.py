@@ -1,0 +1,55 @@
+"""The limits that other rows are measured against."""
+
+import numpy as np
+
+from bench.table import add
+from numkern._core.across import total
+from numkern._core.compiler import Constant, kernel
+from numkern._core.lanes import Shape, add_product, fma, full
+from numkern._core.memory import load_whole
+from numkern._core.target import REGISTERS, WIDTH
+from numkern._core.views import DenseVector
+
+CHAINS, STREAM = Shape(1, REGISTERS // 2 * WIDTH), Shape(1, 32)
+ROUNDS, DOUBLES = 100_000, 16_000_000
+
+
+@kernel(inline=True)
+def _spin(x: DenseVector, fused: Constant):
+    sums = load_whole(x, CHAINS)
+    for _ in range(ROUNDS):
+        sums = add_product(sums, x[0], x[1], fused)
+    return total(sums)
+
+
+@kernel
+def _fused(x: DenseVector):
+    return _spin(x, True)
+
+
+@kernel
+def _unfused(x: DenseVector):
+    return _spin(x, False)
+
+
+@kernel
+def _read(a: DenseVector, b: DenseVector):
+    sums = full(STREAM, 0.0)
+    for i in range(0, len(a), STREAM.width):
+        sums = fma(load_whole(a[i:], STREAM), load_whole(b[i:], STREAM), sums)
+    return total(sums)
+
+
+def _peak(rng, spin):
+    x = rng.random(CHAINS.width)
+    return [lambda: spin(x)]
+
+
+def _bandwidth(rng):
+    a, b = np.ones((2, DOUBLES))
+    return [lambda: _read(a, b)]
+
+
+add("machine", "fused", _peak, _fused, targets={}, flops=2 * CHAINS.width * ROUNDS)
+add("machine", "unfused", _peak, _unfused, targets={}, flops=2 * CHAINS.width * ROUNDS)
+add("machine", "memory", _bandwidth, targets={}, traffic=16 * DOUBLES)

@@ -1,0 +1,118 @@
+import itertools
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.datasets import load_diabetes, make_friedman1
+from sklearn.linear_model import Ridge
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from numkern._core.digest import digest
+from numkern.estimators import MARS, StreamingRidge
+from numkern.estimators.search import Search, single
+from tests.support import assert_same_bits
+
+
+@parametrize_with_checks([MARS(), MARS(max_degree=2), StreamingRidge(), StreamingRidge(0.0, False, "pairwise")])
+def test_the_conventions_of_scikit_learn(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize("targets", [(), (1,), (3,)])
+def test_ridge_in_batches_equals_one_fit_and_scikit_learn(rng, targets):
+    X, y, weight = rng.normal(9, 1, (2000, 7)), rng.normal(size=(2000, *targets)), rng.integers(0, 3, 2000)
+    weight[:3] = 0
+    whole, batches = StreamingRidge(3.0).fit(X, y, weight), StreamingRidge(3.0)
+    for start, stop in itertools.pairwise([0, 1, 2, 300, 1999, 2000]):
+        batches = pickle.loads(pickle.dumps(batches.partial_fit(X[start:stop], y[start:stop], weight[start:stop])))
+    assert digest([batches.coef_, batches.intercept_]) == digest([whole.coef_, whole.intercept_])
+    np.testing.assert_allclose(whole.predict(X).ravel(), Ridge(3.0).fit(X, y, weight).predict(X).ravel(), atol=1e-11)
+
+
+def test_the_search_finds_the_gains_of_brute_force(rng):
+    X, y = rng.random((120, 2)), rng.normal(size=120)
+    search, columns, parents = Search(X, np.ones(120), 30, 30, 1, 4, 1), [], []
+    for j in range(11):
+        parents.append(np.maximum(0, X[:, 1] - 0.07 * j) if j else np.ones(120))
+        columns += [parents[-1], parents[-1] * X[:, 0]] if j % 4 == 3 else [parents[-1]]
+        q = np.linalg.qr(np.array(columns).T)[0]
+        search.add_parent(single(parents[-1]), 0)
+        line, is_new, hinge, row = search.gains(q.astype(np.float32), residual := y - q @ (q.T @ y))
+
+    def gain(*added):
+        design = np.array([*columns, *added]).T
+        left = y - design @ np.linalg.lstsq(design, y, rcond=1e-10)[0]
+        return residual @ residual - left @ left
+
+    for p, b in enumerate(parents):
+        x, assert_near = X[:, 0], lambda a, b: np.testing.assert_allclose(a, b, rtol=2e-3, atol=1e-6)
+        assert is_new[p, 0] == (p % 4 != 3)
+        assert_near(line[p, 0], gain(b * x))
+        assert_near(line[p, 0] + hinge[p, 0], gain(b * x, b * np.maximum(0, x - x[int(row[p, 0])])))
+        inner = np.sort(x[b > 0])[5:-5]
+        assert line[p, 0] + hinge[p, 0] >= 0.9 * max(gain(b * x, b * np.maximum(0, x - knot)) for knot in inner)
+
+
+@pytest.fixture(scope="module")
+def friedman():
+    return *make_friedman1(3000, noise=1, random_state=0), *make_friedman1(3000, noise=0, random_state=1)
+
+
+@pytest.mark.parametrize(("scale", "shift"), [(1, 0), (1, 1e6), (1e-30, 0), (1e30, 0), (-1e-3, 1e6)])
+def test_friedman_1_in_any_units(friedman, scale, shift):
+    X, y, fresh_X, fresh_y = (scale * part + shift for part in friedman)
+    model = MARS(41, 2).fit(X, y)
+    assert model.score(fresh_X, fresh_y) > 0.995
+    assert model.feature_importances_[:5].min() > 10 * model.feature_importances_[5:].max()
+    np.testing.assert_allclose(model.transform(X) @ model.coef_ + model.intercept_, model.predict(X), rtol=1e-9, atol=1e-9 * abs(scale))
+
+
+def test_an_outlier_does_not_hide_the_knots(rng):
+    x = np.r_[rng.random(999), 1e6]
+    y = np.minimum(x, 0.5) + np.minimum(x, 0.2)
+    assert MARS().fit(x[:, None], y).score(x[:, None], y) > 0.9999
+
+
+def test_awkward_features(rng):
+    x, flag = rng.random(400), rng.random(400) > 0.7
+    X, y = np.c_[np.full(400, 3.0), x, x, flag], 2 * x + 3 * flag + 5 * flag * x
+    model = MARS(max_degree=2).fit(X, y)
+    np.testing.assert_allclose(model.predict(X), y, atol=1e-9)
+    assert len(model.terms_) <= 4
+    assert not model.feature_importances_[[0, 2]].any()
+
+
+@pytest.mark.parametrize("rows", [1, 2, 3, 6, 50])
+def test_a_constant_target_and_very_few_rows(rng, rows):
+    X = rng.random((rows, 2))
+    constant = MARS(max_degree=2).fit(X, np.full(rows, 0.1))
+    assert (constant.terms_, constant.transform(X).shape) == ([], (rows, 0))
+    assert_same_bits(constant.predict(X), np.full(rows, 0.1))
+    assert np.abs(MARS().fit(X, X[:, 0]).predict(X) - X[:, 0]).max() < (1e-9 if rows > 3 else 1)
+
+
+def test_weights_count_rows_or_are_relative(rng, friedman):
+    (X, y, *_), counts = friedman, rng.integers(0, 4, 3000)
+    repeated = MARS(15).fit(X.repeat(counts, axis=0), y.repeat(counts))
+    np.testing.assert_allclose(MARS(15).fit(X, y, counts).predict(X), repeated.predict(X), atol=1e-9)
+    np.testing.assert_allclose(MARS(15).fit(X, y, np.full(3000, 2.0**-30)).predict(X), MARS(15).fit(X, y).predict(X), atol=1e-9)
+
+
+def test_names_summary_and_progress(capsys):
+    frame = pd.DataFrame({"dose": np.arange(-30.0, 30), "age": np.arange(60) % 7})
+    model = MARS(min_span=1, progress=True).fit(frame, np.maximum(0, -5 - frame.dose))
+    assert model.get_feature_names_out().tolist() == ["h(-5 - dose)"]
+    assert model.summary().endswith("1  h(-5 - dose)")
+    assert "MARS" in capsys.readouterr().err
+
+
+def test_a_pipeline_in_a_parallel_grid_search():
+    pipeline, grid = make_pipeline(StandardScaler(), MARS()), {"mars__max_terms": [1, 11]}
+    MARS().fit(*load_diabetes(return_X_y=True))
+    search = GridSearchCV(pipeline, grid, n_jobs=2, cv=3, error_score="raise").fit(*load_diabetes(return_X_y=True))
+    assert search.best_params_ == {"mars__max_terms": 11}
+    assert search.best_score_ > 0.4

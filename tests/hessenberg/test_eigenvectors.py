@@ -1,0 +1,89 @@
+import numpy as np
+import pytest
+import scipy.linalg
+
+from numkern.hessenberg import eigenvectors, reduce
+from tests.hessenberg.matrices import FAMILIES
+from tests.lapack import dhsein
+from tests.support import assert_same_bits
+
+
+def residual(a, values, x):
+    return (np.linalg.norm(a @ x - x * values, axis=0) / np.linalg.norm(x, axis=0)).max()
+
+
+def similar(rng, matrix, orthogonal):
+    basis = np.linalg.qr(rng.normal(size=matrix.shape))[0]
+    basis = basis if orthogonal else basis @ (np.eye(len(basis)) + 0.3 * np.eye(len(basis), k=1))
+    return basis @ matrix @ np.linalg.inv(basis)
+
+
+@pytest.mark.parametrize("family", [name for name in FAMILIES if name != "zero"])
+@pytest.mark.parametrize("n", [1, 2, 5, 16, 17, 100])
+def test_residuals_are_within_ten_times_those_of_lapack(rng, family, n):
+    h = FAMILIES[family](rng, n)
+    values = np.linalg.eigvals(h) + 0j
+    x = eigenvectors(h, values)
+    theirs = [residual(h, some, dhsein(h, some)()) for some in (values[values.imag == 0].real, values[values.imag > 0]) if len(some)]
+    assert residual(h, values, x) <= 10 * max(*theirs, 2.0**-53 * np.abs(h).sum(axis=1).max())
+    np.testing.assert_allclose(np.linalg.norm(x, axis=0), 1, rtol=1e-14)
+    assert (x.real.max(axis=0) >= np.abs(x).max(axis=0) * (1 - 1e-14)).all()
+
+
+@pytest.mark.parametrize("scale", [1e-300, 1.0, 1e300])
+def test_a_full_matrix_at_any_scale(rng, scale):
+    a = rng.normal(size=(40, 40))
+    values = np.linalg.eigvals(a)
+    x = eigenvectors(scale * a, scale * values)
+    assert residual(a, values, x) < 1e-12
+    first = np.flatnonzero(values.imag > 0)[0]
+    np.testing.assert_array_equal(x[:, first], x[:, first + 1].conj())
+    if scale == 1:
+        assert_same_bits(eigenvectors(reduce(a), values), x)
+
+
+def test_small_matrices_accept_the_values_of_lapack(rng):
+    for n in rng.integers(2, 7, 500):
+        a = rng.normal(size=(n, n))
+        assert residual(a, values := np.linalg.eigvals(a), eigenvectors(a, values)) < 1e-12
+
+
+def test_a_wrong_value_is_named(rng):
+    a = rng.normal(size=(30, 30))
+    values = np.linalg.eigvalsh(a + a.T)
+    values[7] += 1e-7
+    with pytest.raises(np.linalg.LinAlgError, match="at index 7 is not an eigenvalue"):
+        eigenvectors(a + a.T, values)
+    with pytest.raises(np.linalg.LinAlgError, match="not an eigenvalue"):
+        eigenvectors(np.zeros((3, 3)), [1e-5])
+
+
+TURN = np.array([[1.0, 2.0], [-2.0, 1.0]])
+REPEATED = {
+    "zero": np.zeros((6, 6)),
+    "identity": np.eye(30),
+    "triples": np.diag(np.arange(30.0) // 3),
+    "cluster": np.diag(np.r_[1 + 1e-15 * np.arange(5), 1 + 1e-13 * np.arange(5), 2, 3]),
+    "complex": scipy.linalg.block_diag(TURN, TURN, TURN, 5, 5),
+    "wilkinson": np.diag(abs(np.arange(-20.0, 21))) + np.eye(41, k=1) + np.eye(41, k=-1),
+}
+
+
+@pytest.mark.parametrize("kind", REPEATED)
+@pytest.mark.parametrize("basis", ["plain", "orthogonal", "skewed"])
+def test_repeated_values_get_independent_vectors(rng, kind, basis):
+    for _ in range(1 if basis == "plain" else 10):
+        a = REPEATED[kind] if basis == "plain" else similar(rng, REPEATED[kind], basis == "orthogonal")
+        values = np.linalg.eigvals(a)
+        x = eigenvectors(a, values)
+        assert residual(a, values, x) <= 1e-12 * np.abs(a).max()
+        assert np.linalg.cond(x) < 1e3
+
+
+def test_defective_values_never_hide_an_independent_vector():
+    jordan = 2 * np.eye(4) + np.eye(4, k=1)
+    np.testing.assert_allclose(eigenvectors(jordan, [2, 2]), [[1, 1], [0, 0], [0, 0], [0, 0]], atol=1e-15)
+    with pytest.raises(np.linalg.LinAlgError, match="listed 5 times"):
+        eigenvectors(scipy.linalg.block_diag(jordan, 2), [2] * 5)
+    with pytest.raises(np.linalg.LinAlgError, match="listed 3 times, and has only 2"):
+        eigenvectors(np.eye(2), [1, 1, 1])

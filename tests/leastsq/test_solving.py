@@ -1,0 +1,180 @@
+import tracemalloc
+
+import mpmath
+import numpy as np
+import pandas as pd
+import pytest
+
+from numkern._core.digest import digest
+from numkern.leastsq import NormalEquations, lstsq
+
+
+def solved(design, target, summation="pairwise", intercept=False, ridge=0.0, **options):
+    total = NormalEquations(design.shape[1], target[0].size, summation, intercept, origin=options.pop("origin", None))
+    total.accumulate(design, target, **options)
+    return total.solve(ridge)
+
+
+def exact(design, target, intercept=False):
+    """The solution of least norm, as the limit of a vanishing ridge."""
+    with mpmath.workprec(900):
+        a = mpmath.matrix(np.c_[design, np.ones((len(design), int(intercept)))].tolist())
+        ridge = mpmath.diag([mpmath.mpf(10) ** -120] * design.shape[1] + [0] * intercept)
+        return np.array(list(mpmath.lu_solve(a.T * a + ridge, a.T * mpmath.matrix(target.tolist()))), float)
+
+
+def scaled_error(coef, expected, design, target):
+    norms = np.linalg.norm(design, axis=0)
+    return np.linalg.norm(norms * (coef - expected)) / max(np.linalg.norm(norms * expected), np.linalg.norm(target))
+
+
+@pytest.mark.parametrize("summation", ["row", "pairwise", "double-double"])
+@pytest.mark.parametrize(("n", "m"), [(200, 5), (900, 230)])
+def test_agreement_with_the_svd_and_recovery_of_a_spanned_target(rng, summation, n, m):
+    design, truth = rng.normal(size=(n, m)), rng.normal(size=m)
+    target = np.c_[rng.normal(size=n), design @ truth]
+    expected, rss, *_ = np.linalg.lstsq(design, target, rcond=None)
+    fit = solved(design, target, summation)
+    np.testing.assert_allclose(fit.coef, np.c_[expected[:, 0], truth], atol=1e-12)
+    assert (fit.rank, fit.rss[0]) == (m, pytest.approx(rss[0], rel=1e-10))
+    assert np.isnan(fit.rss[1])
+
+
+@pytest.mark.parametrize("summation", ["pairwise", "double-double"])
+@pytest.mark.parametrize("duplicate", [False, True])
+def test_ridge_weights_and_an_unpenalised_intercept(rng, summation, duplicate):
+    design, target, weight = rng.normal(5, 1, (300, 4)), rng.normal(9, 1, 300), rng.integers(0, 4, 300)
+    design[:, 3] = design[:, 0] if duplicate else 0.0
+    roots = np.sqrt(weight)
+    stacked = np.r_[np.c_[design, np.ones(300)] * roots[:, None], np.sqrt(2.5) * np.eye(4, 5)]
+    expected = np.linalg.lstsq(stacked, np.r_[target * roots, np.zeros(4)], rcond=None)[0]
+    fit = solved(design, target, summation, True, 2.5, weight=weight)
+    np.testing.assert_allclose([*fit.coef, fit.intercept], expected, atol=1e-11)
+    assert fit.rss == pytest.approx(weight @ (target - design @ fit.coef - fit.intercept) ** 2, rel=1e-11)
+
+
+def deficient(rng, kind):
+    n, scales = int(rng.integers(12, 60)), 2.0 ** rng.integers(-27, 28, 6) if "scaled" in kind else 1.0
+    x = rng.integers(-999, 999, (n, 4)).astype(float)
+    if "dummies" in kind:
+        return np.c_[np.eye(3)[np.arange(n) % 3], x[:, :2], np.ones(n)] * scales, 5
+    if "wide" in kind:
+        return rng.normal(size=(3, 6)) * scales, 3
+    return np.c_[x, x[:, 1], x[:, 0] - 2 * x[:, 2]] * scales, 4
+
+
+@pytest.mark.parametrize("kind", ["copies", "dummies", "wide", "scaled copies", "scaled dummies", "scaled wide"])
+@pytest.mark.parametrize("intercept", [False, True])
+def test_dependent_columns_give_the_least_norm(rng, kind, intercept):
+    refusals = 0
+    for _ in range(25):
+        design, rank = deficient(rng, kind)
+        target = rng.normal(size=len(design))
+        expected, fit = exact(design, target, intercept)[:6], lstsq(design, target, intercept)
+        assert fit.rank == rank + (intercept and "copies" in kind)
+        assert scaled_error(fit.coef, expected, design, target) <= max(1e-13, fit.error)
+        assert np.linalg.norm(fit.coef - expected) <= 1e-9 * np.linalg.norm(expected)
+        try:
+            once = solved(design, target, intercept=intercept)
+        except np.linalg.LinAlgError:
+            refusals += 1
+        else:
+            assert once.rank == fit.rank
+            assert scaled_error(once.coef, expected, design - intercept * design[0], target) <= once.error
+    assert refusals <= (5 if "scaled" in kind else 0)
+
+
+def test_a_rounded_sum_is_still_dependent(rng):
+    x, y = rng.normal(size=(5000, 2)), rng.normal(size=5000)
+    for offset, intercept in (0, False), (1.7e9, True):
+        fit = lstsq(np.c_[x + offset, (x + offset).sum(axis=1)], y, intercept)
+        assert fit.rank == 2 + intercept
+        assert fit.coef[2] == pytest.approx(fit.coef[0] + fit.coef[1], rel=1e-4)
+
+
+@pytest.mark.parametrize("gap", 10.0 ** -np.arange(1, 11))
+def test_nearly_dependent_columns_are_solved_or_refused(rng, gap):
+    x, target = rng.normal(size=(80, 3)), rng.normal(size=80)
+    design = np.c_[x[:, :2], x[:, 0] + gap * x[:, 2]] * [1e-8, 1, 1e8]
+    expected = exact(design, target)
+    assert scaled_error(lstsq(design, target).coef, expected, design, target) < 1e-9
+    if gap >= 1e-3:
+        fit = solved(design, target)
+        assert scaled_error(fit.coef, expected, design, target) <= fit.error
+    elif gap < 1e-4:
+        with pytest.raises(np.linalg.LinAlgError, match="double-double"):
+            solved(design, target)
+
+
+def test_a_polynomial_of_degree_ten(rng):
+    design, target = rng.uniform(-9, -3, (82, 1)) ** np.arange(11), rng.normal(size=82)
+    np.testing.assert_allclose(lstsq(design, target).coef, exact(design, target), rtol=1e-9)
+
+
+@pytest.mark.parametrize("span", [1.0, 86400.0])
+def test_unix_timestamps_with_an_intercept(rng, span):
+    t = 1.7e9 + span * rng.random((500, 1))
+    target = 3 * (t[:, 0] - 1.7e9) / span + rng.normal(size=500)
+    fit = solved(t, target, intercept=True)
+    np.testing.assert_allclose([*fit.coef, fit.intercept], exact(t, target, True), rtol=1e-13)
+
+
+def test_an_outlier_as_origin_does_not_pass_silently(rng):
+    design, target, weight = rng.normal(size=(200, 2)), rng.normal(size=200), np.r_[1e-40, np.ones(199)]
+    design[0, 0] = 1e10
+    with pytest.raises(np.linalg.LinAlgError, match="origin"):
+        solved(design, target, intercept=True, weight=weight)
+    np.testing.assert_allclose(lstsq(design, target, True, weight=weight).coef, exact(design[1:], target[1:], True)[:2], rtol=1e-7)
+
+
+def test_zero_and_constant_columns_get_zero(rng):
+    fit = lstsq(np.c_[np.zeros(50), np.full(50, 0.1), np.arange(50)], 2 * np.arange(50) + 1, intercept=True)
+    np.testing.assert_allclose([*fit.coef, fit.intercept, fit.rank], [0, 0, 2, 1, 2], atol=1e-12)
+    assert lstsq(np.zeros((3, 1)), [1, 2, 3], ridge=1).coef == 0
+    assert lstsq(np.empty((3, 0)), [1, 2, 3], intercept=True).intercept == 2
+    assert lstsq(np.eye(2), np.empty((2, 0))).coef.shape == (2, 0)
+
+
+@pytest.mark.parametrize(
+    ("design", "target", "message"),
+    [
+        ([[0.0], [0.0]], [1, 2], "all zero"),
+        (np.empty((0, 2)), [], "empty"),
+        ([[1, 1e-200], [2, 3e-200]], [1, 2], "column 1 underflow"),
+        ([[1e200], [1]], [1, 2], "column 0 overflow"),
+        ([[1], [2]], [1e-200, 0], "target 0 underflow"),
+    ],
+)
+def test_sums_out_of_range_are_refused(design, target, message):
+    with pytest.raises(np.linalg.LinAlgError, match=message):
+        lstsq(design, target)
+
+
+def test_lstsq_recomputes_the_rss_of_a_close_fit(rng):
+    design, weight = rng.normal(size=(3000, 40)), rng.random(3000)
+    target = design @ rng.normal(size=40) + 5 + 1e-8 * rng.normal(size=3000)
+    fit = lstsq(design, target, True, weight=weight)
+    assert fit.rss == pytest.approx(weight @ (target - design @ fit.coef - fit.intercept) ** 2, rel=1e-6, abs=0)
+
+
+def test_a_mixed_data_frame_and_a_progress_bar(rng, capsys):
+    frame = pd.DataFrame({"a": rng.normal(size=900), "b": rng.random(900) > 0.5, "c": pd.array(np.arange(900), "Int64")})
+    target = pd.Series(rng.normal(size=900), index=np.arange(900)[::-1])
+    assert digest(lstsq(frame, target, progress=True)) == digest(lstsq(frame.to_numpy(float), target.to_numpy()))
+    assert "900/900" in capsys.readouterr().err
+    frame.loc[7, "c"] = pd.NA
+    with pytest.raises(ValueError, match="row 7, column 2"):
+        lstsq(frame, target)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.int16])
+def test_a_memory_map_is_not_loaded(rng, tmp_path, dtype):
+    rows = np.lib.format.open_memmap(tmp_path / "rows.npy", "w+", dtype, (1_000_000, 21))
+    rows[:] = np.tile(rng.integers(-99, 99, (1000, 21)), (1000, 1))
+    expected = lstsq(rows[:1000, :20], rows[:1000, 20], True).coef
+    tracemalloc.start()
+    fit = lstsq(rows[:, :20], rows[:, 20], True, threads=2)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 20e6
+    np.testing.assert_allclose(fit.coef, expected, atol=1e-13)
