@@ -20,7 +20,10 @@ HEADLINES = {
 
 def seconds(benchmarks):
     """The best time of each case and side."""
-    return {(b["extra_info"]["case"], b["extra_info"]["side"]): b["extra_info"].get("seconds", b["stats"]["min"]) for b in benchmarks}
+    return {
+        (b["extra_info"]["case"], b["extra_info"]["side"]): b["extra_info"].get("seconds", b["stats"]["min"])
+        for b in benchmarks
+    }
 
 
 def _spelled(time):
@@ -37,7 +40,10 @@ def limits(times):
 def _share(case, time, rates):
     if len(rates) < 3 or not (case.flops or case.traffic):
         return ""
-    shares = {"flop": case.flops / rates["fused" if case.fused else "unfused"], "memory": case.traffic / rates["memory"]}
+    shares = {
+        "flop": case.flops / rates["fused" if case.fused else "unfused"],
+        "memory": case.traffic / rates["memory"],
+    }
     kind = max(shares, key=shares.get)
     return f"{shares[kind] / time:.0%} {kind}"
 
@@ -45,14 +51,24 @@ def _share(case, time, rates):
 def table(times):
     lines, family, rates = [], "machine", limits(times)
     if len(rates) == 3:
-        peaks = "{fused:.0f} GFLOP/s fused, {unfused:.0f} GFLOP/s unfused, and {memory:.0f} GB/s read from memory"
-        lines.append(f"Measured limits of one core: {peaks.format(**{k: v / 1e9 for k, v in rates.items()})}.")
+        peaks = (
+            "{fused:.0f} GFLOP/s fused, {unfused:.0f} GFLOP/s unfused, and {memory:.0f} GB/s read from memory"
+        )
+        lines.append(
+            f"Measured limits of one core: {peaks.format(**{k: v / 1e9 for k, v in rates.items()})}."
+        )
     for case in load():
         if case.family == "machine" or (time := times.get((case.key, OURS))) is None:
             continue
         if case.family != family:
             family = case.family
-            lines += ["", f"### {family}", "", "| case | time | of the limit | peer | ratio | aim |", "|---|--:|--:|---|--:|--:|"]
+            lines += [
+                "",
+                f"### {family}",
+                "",
+                "| case | time | of the limit | peer | ratio | aim |",
+                "|---|--:|--:|---|--:|--:|",
+            ]
         ours = [case.name, _spelled(time), _share(case, time, rates)]
         for peer, target in case.targets.items() or [("", None)]:
             ratio = times[case.key, peer] / time if (case.key, peer) in times else None
@@ -65,8 +81,16 @@ def table(times):
 
 def changes(times, earlier):
     """Our cases that moved by more than a tenth."""
-    moved = {key: earlier[key, side] / time for (key, side), time in times.items() if side == OURS and (key, side) in earlier}
-    return [f"{speed:5.2f}x the earlier speed: {key}" for key, speed in sorted(moved.items(), key=lambda kv: kv[1]) if not 0.9 < speed < 1.1]
+    moved = {
+        key: earlier[key, side] / time
+        for (key, side), time in times.items()
+        if side == OURS and (key, side) in earlier
+    }
+    return [
+        f"{speed:5.2f}x the earlier speed: {key}"
+        for key, speed in sorted(moved.items(), key=lambda kv: kv[1])
+        if not 0.9 < speed < 1.1
+    ]
 
 
 def chart(times, path):

@@ -45,7 +45,7 @@ CASES = []
 
 
 def add(family, name, make, *arguments, targets, **limits):
-    """`make(rng, *arguments)` returns our call and then one for each peer. `lazy` marks those to prepare first."""
+    """`make(rng, *arguments)` returns our call, and then one for each peer."""
 
     def sides():
         calls = make(np.random.default_rng(0), *arguments)
@@ -72,7 +72,14 @@ def native(source, function, result, *flags):
     """A function from a file in `native`, built on first use."""
     with tempfile.TemporaryDirectory() as folder:
         compiler = "g++" if source.endswith(".cc") else "gcc"
-        command = [compiler, "-O3", "-march=native", "-shared", "-fPIC", Path(__file__).parent / "native" / source]
+        command = [
+            compiler,
+            "-O3",
+            "-march=native",
+            "-shared",
+            "-fPIC",
+            Path(__file__).parent / "native" / source,
+        ]
         try:
             subprocess.run([*command, "-o", f"{folder}/peer.so", *flags], check=True, capture_output=True)
         except (OSError, subprocess.CalledProcessError) as error:
@@ -87,6 +94,16 @@ def pointers(*arrays):
 
 
 def load():
-    for path in ("machine", "spectral", "smallblas", "schur", "leastsq", "ortho", "hessenberg", "estimators", "start"):
+    for path in (
+        "machine",
+        "spectral",
+        "smallblas",
+        "schur",
+        "leastsq",
+        "ortho",
+        "hessenberg",
+        "estimators",
+        "start",
+    ):
         importlib.import_module(f"bench.cases.{path}")
     return CASES

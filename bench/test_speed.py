@@ -42,4 +42,6 @@ def test_speed(benchmark, key, side):
         once = _timed(call)
         once = _timed(call) if side == OURS or once < SECONDS_EACH else once
         iterations = max(1, int(1e-3 / once))
-        benchmark.pedantic(call, rounds=max(1 + 2 * (once < 2), int(SECONDS_EACH / once / iterations)), iterations=iterations)
+        benchmark.pedantic(
+            call, rounds=max(1 + 2 * (once < 2), int(SECONDS_EACH / once / iterations)), iterations=iterations
+        )

@@ -62,8 +62,14 @@ CHECKS = {
     "spectral.each": (_lines, "82bb1db815fbbcdb38a23c63f04c7bd3ae641ea26ac5a376a3dec2ea1a8e0eb4"),
     "smallblas.matmul": (_products, "563b010dff7460007e5e44f137ca4f4079e6f1fe00e3e7909f3b09b95aa2b785"),
     "leastsq.lstsq": (_fit, "4b254e8e52db598fc45c6d3e7615b395bd29b1fa7fd6242923dabc4b76883af8"),
-    "ortho.orthonormalize": (_gram_schmidt, "16940a0e6352813c4ae457d91bdcbb183ce994593d27ab0d0d83f2e99fa5a997"),
-    "hessenberg.solve_shifted": (_shifted, "3c71f29080b6833470985a3aa6394d915585c334d0dff34ffe0919d5fed1dc82"),
+    "ortho.orthonormalize": (
+        _gram_schmidt,
+        "16940a0e6352813c4ae457d91bdcbb183ce994593d27ab0d0d83f2e99fa5a997",
+    ),
+    "hessenberg.solve_shifted": (
+        _shifted,
+        "3c71f29080b6833470985a3aa6394d915585c334d0dff34ffe0919d5fed1dc82",
+    ),
 }
 
 

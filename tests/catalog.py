@@ -40,7 +40,9 @@ class Case(NamedTuple):
         return [x.copy(order="K") if isinstance(x, np.ndarray) else x for x in self.arguments]
 
     def inputs(self):
-        return [i for i, x in enumerate(self.arguments) if isinstance(x, np.ndarray) and i not in self.written]
+        return [
+            i for i, x in enumerate(self.arguments) if isinstance(x, np.ndarray) and i not in self.written
+        ]
 
     def digest(self, arguments=None, function=None, **options):
         arguments = self.fresh() if arguments is None else arguments
@@ -64,7 +66,9 @@ def definite(key, *shape):
 def walsh(m):
     """301 rows of m orthonormal columns that are not exact in float32."""
     bits = (np.arange(301)[:, None, None] & np.arange(m)[:, None]) >> np.arange(7) & 1
-    return ((1 - 2 * (bits.sum(axis=2) % 2)) * (np.arange(301) < 128)[:, None] / np.sqrt(128)).astype(np.float32)
+    return ((1 - 2 * (bits.sum(axis=2) % 2)) * (np.arange(301) < 128)[:, None] / np.sqrt(128)).astype(
+        np.float32
+    )
 
 
 def made_run(amps, mirror, t):
@@ -80,7 +84,9 @@ def streamed(summation, intercept):
         return total.gram, total.cross, total.rows, total.solve(0.125, threads=threads)
 
     design_columns = 19
-    return Case(run, (fixed(30, 1300, 19), fixed(31, 1300, 2), fixed(32, 1300).clip(0)), covers=("leastsq.Solution",))
+    return Case(
+        run, (fixed(30, 1300, 19), fixed(31, 1300, 2), fixed(32, 1300).clip(0)), covers=("leastsq.Solution",)
+    )
 
 
 def eliminated(e_index, f_index, e, f, b, damping_e, damping_f, *, threads=None):
@@ -105,25 +111,56 @@ def _cases():
     return {
         "spectral.Run": Case(made_run, (paired(4, 6), paired(5, 8), fixed(6, 9))),
         "spectral.at": Case(spectral.at, (held, 1e9 / 7), compiles=True),
-        "spectral.each": Case(spectral.each, (held, 1e6 * fixed(7, 3, 67), np.zeros((3, 67), complex)), (2,), True),
+        "spectral.each": Case(
+            spectral.each, (held, 1e6 * fixed(7, 3, 67), np.zeros((3, 67), complex)), (2,), True
+        ),
         "spectral.bound": Case(spectral.bound, (held,), compiles=True),
         "spectral.reach": Case(spectral.reach, (real,), compiles=True),
         "spectral.steps": Case(spectral.steps, (held,), compiles=True),
-        "spectral.horner": Case(spectral.horner, (paired(8, 23), paired(9, 131), np.zeros(131, complex)), (2,), **loose),
+        "spectral.horner": Case(
+            spectral.horner, (paired(8, 23), paired(9, 131), np.zeros(131, complex)), (2,), **loose
+        ),
         "spectral.cis": Case(spectral.cis, (9 * fixed(10, 131), np.zeros(131, complex)), (1,), **loose),
         "spectral.render": Case(spectral.render, ([held, real], 44100.0, 1111, 10**12)),
-        "smallblas.mmm_1x4": Case(smallblas.mmm_1x4, (fixed(11, 7), fixed(12, 7, 4), fixed(13, 4), "+="), **tile),
-        "smallblas.mtm_1x4": Case(smallblas.mtm_1x4, (fixed(11, 5), fixed(12, 5, 4), fixed(13, 4), "-="), **tile),
-        "smallblas.mvm_4x1": Case(smallblas.mvm_4x1, (fixed(11, 4, 9), fixed(12, 9), fixed(13, 4), "="), **tile),
-        "smallblas.mtv_4x1": Case(smallblas.mtv_4x1, (fixed(11, 6, 4), fixed(12, 6), fixed(13, 4), "+="), **tile),
-        "smallblas.matmul": Case(smallblas.matmul, (fixed(14, 19, 5, 7), fixed(15, 19, 7, 3), fixed(16, 19, 5, 3), "-="), **tile),
-        "smallblas.matmul blocked": Case(smallblas.matmul, (fixed(14, 35, 270), fixed(15, 270, 43), fixed(16, 35, 43), "+="), **tile),
-        "smallblas.matvec": Case(smallblas.matvec, (fixed(17, 11, 13, 9), fixed(18, 11, 9), fixed(19, 11, 13), "+="), **tile),
-        "smallblas.fixed_matmul": Case(smallblas.fixed_matmul(9, 3, 9, "-=", True), (fixed(20, 3, 9), fixed(21, 3, 9), fixed(22, 9, 9)), **tile),
-        "smallblas.fixed_matvec": Case(smallblas.fixed_matvec(5, 3), (fixed(20, 5, 3), fixed(21, 3), fixed(22, 5)), **tile),
+        "smallblas.mmm_1x4": Case(
+            smallblas.mmm_1x4, (fixed(11, 7), fixed(12, 7, 4), fixed(13, 4), "+="), **tile
+        ),
+        "smallblas.mtm_1x4": Case(
+            smallblas.mtm_1x4, (fixed(11, 5), fixed(12, 5, 4), fixed(13, 4), "-="), **tile
+        ),
+        "smallblas.mvm_4x1": Case(
+            smallblas.mvm_4x1, (fixed(11, 4, 9), fixed(12, 9), fixed(13, 4), "="), **tile
+        ),
+        "smallblas.mtv_4x1": Case(
+            smallblas.mtv_4x1, (fixed(11, 6, 4), fixed(12, 6), fixed(13, 4), "+="), **tile
+        ),
+        "smallblas.matmul": Case(
+            smallblas.matmul, (fixed(14, 19, 5, 7), fixed(15, 19, 7, 3), fixed(16, 19, 5, 3), "-="), **tile
+        ),
+        "smallblas.matmul blocked": Case(
+            smallblas.matmul, (fixed(14, 35, 270), fixed(15, 270, 43), fixed(16, 35, 43), "+="), **tile
+        ),
+        "smallblas.matvec": Case(
+            smallblas.matvec, (fixed(17, 11, 13, 9), fixed(18, 11, 9), fixed(19, 11, 13), "+="), **tile
+        ),
+        "smallblas.fixed_matmul": Case(
+            smallblas.fixed_matmul(9, 3, 9, "-=", True),
+            (fixed(20, 3, 9), fixed(21, 3, 9), fixed(22, 9, 9)),
+            **tile,
+        ),
+        "smallblas.fixed_matvec": Case(
+            smallblas.fixed_matvec(5, 3), (fixed(20, 5, 3), fixed(21, 3), fixed(22, 5)), **tile
+        ),
         "smallblas.cholesky": Case(smallblas.cholesky, (definite(23, 37, 5),), compiles=True),
-        "smallblas.solve_spd": Case(smallblas.solve_spd, (definite(24, 101), fixed(25, 101, 3)), compiles=True),
-        "leastsq.accumulate": Case(leastsq.accumulate, (fixed(26, 19, 19), fixed(27, 19, 3), fixed(28, 301, 19), fixed(29, 301, 3)), (0, 1), **loose),
+        "smallblas.solve_spd": Case(
+            smallblas.solve_spd, (definite(24, 101), fixed(25, 101, 3)), compiles=True
+        ),
+        "leastsq.accumulate": Case(
+            leastsq.accumulate,
+            (fixed(26, 19, 19), fixed(27, 19, 3), fixed(28, 301, 19), fixed(29, 301, 3)),
+            (0, 1),
+            **loose,
+        ),
         "leastsq.NormalEquations": streamed("pairwise", True),
         "leastsq.NormalEquations row": streamed("row", False),
         "leastsq.NormalEquations double-double": streamed("double-double", True),
@@ -132,37 +169,75 @@ def _cases():
         "ortho.dot_widen": Case(ortho.dot_widen, tuple(fixed(35, 2, 140_003).astype(np.float32)), **loose),
         "ortho.orthonormalize": Case(
             ortho.orthonormalize,
-            (basis, np.full(301, 0.7, np.float32), np.arange(19) % 11, q, None, np.zeros((301, 19), np.float32, "F")),
+            (
+                basis,
+                np.full(301, 0.7, np.float32),
+                np.arange(19) % 11,
+                q,
+                None,
+                np.zeros((301, 19), np.float32, "F"),
+            ),
             (5,),
             True,
             covers=("ortho.Orthonormalized",),
         ),
-        "ortho.orthonormalize_col": Case(ortho.orthonormalize_col, (q[:, 9] + 0.01 * fixed(42, 301), q), (0,), True, covers=("ortho.ColumnResult",)),
+        "ortho.orthonormalize_col": Case(
+            ortho.orthonormalize_col,
+            (q[:, 9] + 0.01 * fixed(42, 301), q),
+            (0,),
+            True,
+            covers=("ortho.ColumnResult",),
+        ),
         "hessenberg.tile_update": Case(
             hessenberg.tile_update,
             (
                 *(1e300 * fixed(43, 7, 11), -(index[:11] % 3), 1e9 * fixed(44, 7, 5), fixed(45, 7, 11)),
-                *(fixed(46, 5, 11) * np.tile([1.0, 1e299], 6)[:11], -(index[:11] % 4), fixed(47, 5, 11), fixed(48, 5, 11)),
+                *(
+                    fixed(46, 5, 11) * np.tile([1.0, 1e299], 6)[:11],
+                    -(index[:11] % 4),
+                    fixed(47, 5, 11),
+                    fixed(48, 5, 11),
+                ),
                 *(fixed(49, 11), True),
             ),
             (0, 1),
             True,
         ),
         "hessenberg.solve_shifted": Case(
-            hessenberg.solve_shifted, (growing, np.r_[fixed(51, 18), 0.0, 1e305], fixed(52, 45)), compiles=True, covers=("hessenberg.ShiftedSolution",)
+            hessenberg.solve_shifted,
+            (growing, np.r_[fixed(51, 18), 0.0, 1e305], fixed(52, 45)),
+            compiles=True,
+            covers=("hessenberg.ShiftedSolution",),
         ),
-        "hessenberg.solve_shifted complex": Case(hessenberg.solve_shifted, (fixed(53, 41, 41), paired(54, 19), paired(55, 41, 19))),
+        "hessenberg.solve_shifted complex": Case(
+            hessenberg.solve_shifted, (fixed(53, 41, 41), paired(54, 19), paired(55, 41, 19))
+        ),
         "hessenberg.reduce": Case(hessenberg.reduce, (fixed(56, 71, 71),), covers=("hessenberg.Reduction",)),
         "hessenberg.eigenvectors": Case(
-            hessenberg.eigenvectors, (smallblas.matmul(mirror, smallblas.matmul(blocks, mirror)), np.array([2, 1 - 3j, 5, 2, 1 + 3j]))
+            hessenberg.eigenvectors,
+            (smallblas.matmul(mirror, smallblas.matmul(blocks, mirror)), np.array([2, 1 - 3j, 5, 2, 1 + 3j])),
         ),
         "hessenberg.frequency_response": Case(
             hessenberg.frequency_response,
-            (fixed(57, 21, 21) * 2.0 ** (index[:21] - index[:21, None]), fixed(58, 21, 3), fixed(59, 2, 21), fixed(60, 2, 3), paired(61, 27)),
+            (
+                fixed(57, 21, 21) * 2.0 ** (index[:21] - index[:21, None]),
+                fixed(58, 21, 3),
+                fixed(59, 2, 21),
+                fixed(60, 2, 3),
+                paired(61, 27),
+            ),
         ),
         "schur.SchurEliminator": Case(
             eliminated,
-            (index * 7 % 41 - 1, index * 3 % 13 - 1, fixed(62, 211, 2, 3), fixed(63, 211, 2, 9), fixed(64, 211, 2), fixed(65, 40, 3), fixed(66, 12, 9)),
+            (
+                index * 7 % 41 - 1,
+                index * 3 % 13 - 1,
+                fixed(62, 211, 2, 3),
+                fixed(63, 211, 2, 9),
+                fixed(64, 211, 2),
+                fixed(65, 40, 3),
+                fixed(66, 12, 9),
+            ),
             covers=("schur.BlockSolution", "schur.ReducedSystem"),
         ),
     }
@@ -174,7 +249,14 @@ def _estimator_cases():
     def mars(X, y, weight, *, threads=None):
         model = estimators.MARS(31, 2, threads=threads).fit(X, y, weight)
         factors = [[tuple(factor) for factor in term] for term in model.terms_]
-        return factors, model.coef_, model.feature_importances_, model.gcv_, model.transform(X), model.predict(X)
+        return (
+            factors,
+            model.coef_,
+            model.feature_importances_,
+            model.gcv_,
+            model.transform(X),
+            model.predict(X),
+        )
 
     def ridge(X, y, weight, *, threads=None):
         model = estimators.StreamingRidge(0.5, threads=threads).partial_fit(X, y, weight)

@@ -18,9 +18,15 @@ def _mars(rng, n, degree):
     X, y = make_friedman1(n, noise=1, random_state=0)
 
     def earth():
-        if not shutil.which("Rscript") or subprocess.run(["Rscript", "-e", "library(earth)"], capture_output=True).returncode:
+        if (
+            not shutil.which("Rscript")
+            or subprocess.run(["Rscript", "-e", "library(earth)"], capture_output=True).returncode
+        ):
             raise Missing("earth")
-        command, text = ["Rscript", "-e", EARTH.format(degree)], "\n".join(" ".join(map(str, [*row, t])) for row, t in zip(X, y))
+        command, text = (
+            ["Rscript", "-e", EARTH.format(degree)],
+            "\n".join(" ".join(map(str, [*row, t])) for row, t in zip(X, y)),
+        )
         return SelfTimed(lambda: float(subprocess.check_output(command, input=text, text=True)))
 
     return lambda: MARS(41, degree, threads=1).fit(X, y), lazy(earth)
@@ -37,6 +43,13 @@ def _ridge(rng):
 
 
 for n, degree, target in (10**4, 2, 5), (10**5, 2, 10), (30_001, 1, None):
-    add("estimators", f"MARS, Friedman 1, n = {n}, degree {degree}", _mars, n, degree, targets={"R earth": target})
+    add(
+        "estimators",
+        f"MARS, Friedman 1, n = {n}, degree {degree}",
+        _mars,
+        n,
+        degree,
+        targets={"R earth": target},
+    )
 add("estimators", "MARS, two threads, n = 100000", _threads, 10**5, targets={"one thread": 1.7})
 add("estimators", "StreamingRidge (200000, 30)", _ridge, targets={"sklearn Ridge": None})

@@ -12,7 +12,11 @@ def _spectrum(rng, n, count, paired):
     values, rows = schur.diagonal()[:count].copy(), 2 * np.arange(count)
     if paired:
         values = schur[rows, rows] + 1j * rng.uniform(0.1, 1, count)
-        schur[rows + 1, rows + 1], schur[rows, rows + 1], schur[rows + 1, rows] = values.real, values.imag, -values.imag
+        schur[rows + 1, rows + 1], schur[rows, rows + 1], schur[rows + 1, rows] = (
+            values.real,
+            values.imag,
+            -values.imag,
+        )
     q = np.linalg.qr(rng.normal(size=(n, n)))[0]
     return np.ascontiguousarray(scipy.linalg.hessenberg(q @ schur @ q.T)), values
 
@@ -29,11 +33,19 @@ def _threads(rng, n):
 
 def _solve_threads(rng, n):
     h, shifts = _spectrum(rng, n, 400, True)
-    return [lambda threads=threads: hessenberg.solve_shifted(h, shifts, h[0], threads=threads) for threads in (2, 1)]
+    return [
+        lambda threads=threads: hessenberg.solve_shifted(h, shifts, h[0], threads=threads)
+        for threads in (2, 1)
+    ]
 
 
 def _response(rng, n):
-    a, b, c, s = rng.normal(size=(n, n)), rng.normal(size=(n, 1)), rng.normal(size=(1, n)), 1j * np.logspace(-2, 2, 1000)
+    a, b, c, s = (
+        rng.normal(size=(n, n)),
+        rng.normal(size=(n, 1)),
+        rng.normal(size=(1, n)),
+        1j * np.logspace(-2, 2, 1000),
+    )
 
     def slicot():
         tb05ad = optional("slycot").tb05ad
@@ -53,19 +65,44 @@ def _response(rng, n):
 
 def _reduce(rng, n):
     a = rng.normal(size=(n, n))
-    return lambda: hessenberg.reduce(a, threads=1), lambda: scipy.linalg.hessenberg(a, calc_q=True, check_finite=False)
+    return lambda: hessenberg.reduce(a, threads=1), lambda: scipy.linalg.hessenberg(
+        a, calc_q=True, check_finite=False
+    )
 
 
 for n, count, paired, target in [
-    (500, 100, False, 5), (2000, 100, False, 25), (4000, 100, False, 60), (500, 100, True, 8), (2000, 100, True, 40),
-    (2000, 1, False, 1.5), (777, 37, True, None),
+    (500, 100, False, 5), (2000, 100, False, 25), (4000, 100, False, 60),
+    (500, 100, True, 8), (2000, 100, True, 40), (2000, 1, False, 1.5), (777, 37, True, None),
 ]:  # fmt: skip
     name = f"{count} {'complex' if paired else 'real'} eigenvector{'s' * (count > 1)}, n = {n}"
-    add("hessenberg", name, _vectors, n, count, paired, targets={"dhsein": target}, flops=2 * n * n * count * (1 + paired))
+    add(
+        "hessenberg",
+        name,
+        _vectors,
+        n,
+        count,
+        paired,
+        targets={"dhsein": target},
+        flops=2 * n * n * count * (1 + paired),
+    )
 for n in 50, 200, 1000:
     targets = {"slycot tb05ad": 10, "eig, partial fractions": 1.5}
-    add("hessenberg", f"1,000 frequencies, n = {n}", _response, n, targets=targets, flops=4000 * n * n + 14 * n**3 / 3)
+    add(
+        "hessenberg",
+        f"1,000 frequencies, n = {n}",
+        _response,
+        n,
+        targets=targets,
+        flops=4000 * n * n + 14 * n**3 / 3,
+    )
 for n in 200, 601, 2000:
-    add("hessenberg", f"reduce, n = {n}", _reduce, n, targets={"scipy.linalg.hessenberg": 1}, flops=14 * n**3 / 3)
+    add(
+        "hessenberg",
+        f"reduce, n = {n}",
+        _reduce,
+        n,
+        targets={"scipy.linalg.hessenberg": 1},
+        flops=14 * n**3 / 3,
+    )
 add("hessenberg", "two threads, 100 eigenvectors, n = 2000", _threads, 2000, targets={"one thread": 1.7})
 add("hessenberg", "two threads, 400 shifts, n = 2000", _solve_threads, 2000, targets={"one thread": 1.7})

@@ -24,7 +24,10 @@ def _accumulate(rng, n, m):
 
 def _data(rng, n, m, p, form="C order"):
     x, y = rng.normal(size=(n, m)), rng.normal(size=(n, p))
-    return [np.array(v, "f4" if form == "float32" else "f8", order="F" if form == "F order" else "C") for v in (x, y)]
+    return [
+        np.array(v, "f4" if form == "float32" else "f8", order="F" if form == "F order" else "C")
+        for v in (x, y)
+    ]
 
 
 def _lstsq(rng, size, form):
@@ -32,7 +35,9 @@ def _lstsq(rng, size, form):
 
     def normal():
         a, b = x.astype(float, copy=False), y.astype(float, copy=False)
-        return scipy.linalg.cho_solve(scipy.linalg.cho_factor(a.T @ a, check_finite=False), a.T @ b, check_finite=False)
+        return scipy.linalg.cho_solve(
+            scipy.linalg.cho_factor(a.T @ a, check_finite=False), a.T @ b, check_finite=False
+        )
 
     return lambda: leastsq.lstsq(x, y, threads=1), normal, lambda: np.linalg.lstsq(x, y, rcond=None)
 
@@ -66,7 +71,16 @@ def _threads(rng, size):
 
 
 for n, m in (20_000, 8), (5000, 37), (2000, 256), (500, 1000):
-    add("leastsq", f"accumulate, M = {m}", _accumulate, n, m, targets={"plain loop": 5}, flops=2 * n * m * (m + 1), fused=False)
+    add(
+        "leastsq",
+        f"accumulate, M = {m}",
+        _accumulate,
+        n,
+        m,
+        targets={"plain loop": 5},
+        flops=2 * n * m * (m + 1),
+        fused=False,
+    )
 SIZES = [(10**6, 8, 1), (10**6, 32, 4), (10**5, 256, 16), (20_000, 1000, 1)]
 for size in [*SIZES, (500_001, 13, 3), (150_001, 77, 2)]:
     n, m, p = size
@@ -74,9 +88,25 @@ for size in [*SIZES, (500_001, 13, 3), (150_001, 77, 2)]:
         targets = {"normal equations": 2.5 if m <= 32 else 1.6 if m <= 256 else 1}
         targets |= {"np.linalg.lstsq": 15 if m <= 256 else None} if form == "C order" else {}
         traffic = n * (m + p) * (4 if form == "float32" else 8)
-        add("leastsq", f"lstsq {size}, {form}", _lstsq, size, form, targets=targets, flops=n * m * (m + 2 * p), traffic=traffic)
+        add(
+            "leastsq",
+            f"lstsq {size}, {form}",
+            _lstsq,
+            size,
+            form,
+            targets=targets,
+            flops=n * m * (m + 2 * p),
+            traffic=traffic,
+        )
 for size in SIZES:
-    add("leastsq", f"double-double {size}", _exact, size, targets={"np.linalg.lstsq": 1}, flops=4 * size[0] * size[1] * (size[1] + 2 * size[2]))
+    add(
+        "leastsq",
+        f"double-double {size}",
+        _exact,
+        size,
+        targets={"np.linalg.lstsq": 1},
+        flops=4 * size[0] * size[1] * (size[1] + 2 * size[2]),
+    )
 add("leastsq", f"chunks of 100 rows {SIZES[1]}", _chunked, SIZES[1], targets={"one call": 0.5})
 for size in SIZES[:3]:
     add("leastsq", f"95% of gates zero {size}", _gated, size, targets={"no gate": 5})

@@ -13,7 +13,12 @@ def _batch(rng, n, m, p, retried):
     q, x, mask = _basis(rng, n, m), rng.uniform(0.99, 1, n).astype(np.float32), np.arange(p)
     basis = np.asfortranarray(q @ rng.normal(size=(m, p)) if retried else rng.normal(size=(n, p)), np.float32)
     out, work = np.empty((n, p), np.float32, "F"), ortho.workspace(m, p)
-    wide_q, v, along, t = np.empty((n, m)), np.empty((n, p), order="F"), np.empty((n, p), order="F"), np.empty((m, p))
+    wide_q, v, along, t = (
+        np.empty((n, m)),
+        np.empty((n, p), order="F"),
+        np.empty((n, p), order="F"),
+        np.empty((m, p)),
+    )
 
     def with_numpy():
         wide_q[:], v[:] = q, np.multiply(basis, x[:, None], out=out)
@@ -64,15 +69,30 @@ def _dot(rng, n):
         dot = optional("numkong").dot
         return lambda: [dot(a, b) for _ in range(1000 if n == 4096 else 1)]
 
-    return (lambda: _thousand_dots(a, b)) if n == 4096 else (lambda: ortho.dot_widen(a, b, threads=1)), lazy(peer)
+    return (lambda: _thousand_dots(a, b)) if n == 4096 else (lambda: ortho.dot_widen(a, b, threads=1)), lazy(
+        peer
+    )
 
 
-for size in (1000, 8, 8), (10**4, 32, 32), (10**5, 64, 64), (10**5, 200, 100), (10**6, 20, 10), (33_333, 27, 13):
+for size in (
+    (1000, 8, 8),
+    (10**4, 32, 32),
+    (10**5, 64, 64),
+    (10**5, 200, 100),
+    (10**6, 20, 10),
+    (33_333, 27, 13),
+):
     for retried in False, True:
         name, flops = f"orthonormalize {size}{', all retried' * retried}", 4 * np.prod(size) * (1 + retried)
         add("ortho", name, _batch, *size, retried, targets={"NumPy, same steps": 1.5}, flops=flops)
 for size in (10**4, 32), (10**5, 64), (33_333, 27):
-    add("ortho", f"orthonormalize_col {size}", _column, *size, targets={"plain loop": 4, "NumPy, classical": 1})
+    add(
+        "ortho",
+        f"orthonormalize_col {size}",
+        _column,
+        *size,
+        targets={"plain loop": 4, "NumPy, classical": 1},
+    )
 add("ortho", "1,000 dot_widen of 4,096 in @njit", _dot, 4096, targets={"numkong": 2})
 add("ortho", "dot_widen, 1e6", _dot, 10**6, targets={"numkong": 1.1})
 add("ortho", "dot_widen, 3e7", _dot, 3 * 10**7, targets={"numkong": 1.1}, traffic=24e7)

@@ -6,7 +6,18 @@ import numpy as np
 from bench.table import add, lazy, native, optional, pointers
 from numkern import smallblas
 
-SHAPES = [(2, 3, 3), (3, 3, 3), (4, 4, 4), (2, 3, 9), (9, 2, 9), (9, 3, 9), (6, 6, 6), (8, 8, 8), (9, 9, 9), (5, 7, 3)]
+SHAPES = [
+    (2, 3, 3),
+    (3, 3, 3),
+    (4, 4, 4),
+    (2, 3, 9),
+    (9, 2, 9),
+    (9, 3, 9),
+    (6, 6, 6),
+    (8, 8, 8),
+    (9, 9, 9),
+    (5, 7, 3),
+]
 
 
 def _count(m, k, n):
@@ -39,7 +50,9 @@ def _add(rng, shape):
         return lambda: add_matmul(a, b, c)
 
     def xsmm():
-        product = native("xsmm_stack.c", "stack_product", ctypes.c_int, "-lxsmm", "-lxsmmnoblas", "-lm", "-ldl")
+        product = native(
+            "xsmm_stack.c", "stack_product", ctypes.c_int, "-lxsmm", "-lxsmmnoblas", "-lm", "-ldl"
+        )
         arguments = ctypes.c_long(len(a)), *shape, *pointers(a, b, c)
         assert product(*arguments) == 0
         return lambda: product(*arguments)
@@ -51,7 +64,9 @@ def _plain(rng, shape, count):
     a, b, c = (x[0] if count == 1 else x for x in _operands(rng, *shape, count))
     for _ in range(10):
         smallblas.matmul(a, b, c)
-    return lambda: smallblas.matmul(a, b, c, threads=1 if a.size > 9 else None), lambda: np.matmul(a, b, out=c)
+    return lambda: smallblas.matmul(a, b, c, threads=1 if a.size > 9 else None), lambda: np.matmul(
+        a, b, out=c
+    )
 
 
 def _matvec(rng, m, k):
@@ -106,16 +121,47 @@ for shape in SHAPES:
     for turned in False, True:
         name = f"stack {shape}{', transposed' * turned}"
         _add_case(name, _assign, shape, turned, shape=shape, targets={"np.matmul": 8 if tiny else 2})
-    _add_case(f"stack {shape}, +=", _add, shape, shape=shape, targets={"Ceres tiles": 3, "libxsmm": 2 if tiny else None})
+    _add_case(
+        f"stack {shape}, +=",
+        _add,
+        shape,
+        shape=shape,
+        targets={"Ceres tiles": 3, "libxsmm": 2 if tiny else None},
+    )
 for n in 16, 33, 48, 64:
-    _add_case(f"stack of 8, {n}x{n}", _plain, (n,) * 3, 8, shape=(n,) * 3, count=8, targets={"np.matmul": 1.2})
+    _add_case(
+        f"stack of 8, {n}x{n}", _plain, (n,) * 3, 8, shape=(n,) * 3, count=8, targets={"np.matmul": 1.2}
+    )
 for n, target in (200, 1), (1001, 0.9):
     _add_case(f"one {n}x{n}", _plain, (n,) * 3, 1, shape=(n,) * 3, count=1, targets={"np.matmul": target})
-add("smallblas", "200 MB stack (4, 4, 4)", _plain, (4, 4, 4), 520_000, targets={"np.matmul": None}, traffic=520_000 * 384)
+add(
+    "smallblas",
+    "200 MB stack (4, 4, 4)",
+    _plain,
+    (4, 4, 4),
+    520_000,
+    targets={"np.matmul": None},
+    traffic=520_000 * 384,
+)
 add("smallblas", "one 3x3 from Python", _plain, (3, 3, 3), 1, targets={"np.matmul": 0.5})
 for m, k in (3, 3), (2, 9), (6, 6), (9, 9):
-    _add_case(f"matvec stack {m}x{k}", _matvec, m, k, shape=(m, k, 1), targets={"np.matmul": 5, "np.einsum": 5})
+    _add_case(
+        f"matvec stack {m}x{k}", _matvec, m, k, shape=(m, k, 1), targets={"np.matmul": 5, "np.einsum": 5}
+    )
 for shape in (3, 3, 3), (4, 4, 4), (9, 3, 9), (5, 7, 3):
-    _add_case(f"fixed_matmul {shape} in @njit", _fixed, shape, shape=shape, targets={"triple loop": 4, "Numba's np.dot": 10})
+    _add_case(
+        f"fixed_matmul {shape} in @njit",
+        _fixed,
+        shape,
+        shape=shape,
+        targets={"triple loop": 4, "Numba's np.dot": 10},
+    )
 for count, n in (5000, 3), (5000, 6), (5000, 9), (1, 500):
-    add("smallblas", f"solve_spd, {count} of {n}x{n}", _spd, count, n, targets={"np.linalg.solve": 8 if count > 1 else 1})
+    add(
+        "smallblas",
+        f"solve_spd, {count} of {n}x{n}",
+        _spd,
+        count,
+        n,
+        targets={"np.linalg.solve": 8 if count > 1 else 1},
+    )

@@ -27,7 +27,11 @@ def _each(rng, lines):
 
 
 def _horner(rng, degree):
-    amps, z, out = rng.normal(size=degree + 1) + 1j, spectral.cis(rng.random(100_003)), np.empty(100_003, complex)
+    amps, z, out = (
+        rng.normal(size=degree + 1) + 1j,
+        spectral.cis(rng.random(100_003)),
+        np.empty(100_003, complex),
+    )
     return lambda: spectral.horner(amps, z, out, threads=1), lambda: np.polyval(amps[::-1], z)
 
 
@@ -37,17 +41,41 @@ def _cis(rng):
 
 
 def _render(rng):
-    runs, k = [spectral.Run(f, f, np.full(30, 0.5), mirror="conjugate") for f in (220, 277.2, 329.6)], np.arange(48_000)
+    runs, k = (
+        [spectral.Run(f, f, np.full(30, 0.5), mirror="conjugate") for f in (220, 277.2, 329.6)],
+        np.arange(48_000),
+    )
     return (
         lambda: spectral.render(runs, 48_000, len(k), threads=1),
-        lambda: sum((z * np.polyval(run.amps, z)).real for run in runs for z in [np.exp(2j * np.pi * run.step / 48_000 * k)]),
+        lambda: sum(
+            (z * np.polyval(run.amps, z)).real
+            for run in runs
+            for z in [np.exp(2j * np.pi * run.step / 48_000 * k)]
+        ),
     )
 
 
 for lines, target in {2: 7, 16: 7, 64: 7, 256: 4, 1024: 2.5, 4096: 2.5}.items():
     peers = {"Rust AVX2 ladder": target} | ({"FINUFFT": 1 if lines == 256 else None} if lines >= 256 else {})
-    add("spectral", f"each, {lines} lines", _each, lines, targets=peers, flops=8 * lines * POINTS, fused=False)
+    add(
+        "spectral", f"each, {lines} lines", _each, lines, targets=peers, flops=8 * lines * POINTS, fused=False
+    )
 for degree in 8, 45, 256:
-    add("spectral", f"horner, degree {degree}", _horner, degree, targets={"np.polyval": 8}, flops=8 * degree * 100_003, fused=False)
+    add(
+        "spectral",
+        f"horner, degree {degree}",
+        _horner,
+        degree,
+        targets={"np.polyval": 8},
+        flops=8 * degree * 100_003,
+        fused=False,
+    )
 add("spectral", "cis", _cis, targets={"np.exp": None})
-add("spectral", "render, 3 runs of 30 lines", _render, targets={"np.polyval": None}, flops=8 * 90 * 48_000, fused=False)
+add(
+    "spectral",
+    "render, 3 runs of 30 lines",
+    _render,
+    targets={"np.polyval": None},
+    flops=8 * 90 * 48_000,
+    fused=False,
+)

@@ -15,14 +15,30 @@ FIRST_CALLS = {
     "matmul": ("from numkern.smallblas import *", "matmul(a, a)", 3),
     "accumulate": ("from numkern.leastsq import *", "accumulate(a + 0, a + 0, a, a)", 3),
     "orthonormalize": ("from numkern.ortho import *", "orthonormalize(a, a[0], [0], np.eye(3, 1))", 3),
-    "orthonormalize_col": ("from numkern.ortho import *", "orthonormalize_col(a[0], np.eye(3, 1, dtype='f4'))", 3),
-    "tile_update": ("from numkern.hessenberg import *", "tile_update(a + 0, np.arange(3), a, a, a, [0] * 3, a, a, a[0], 1)", 3),
+    "orthonormalize_col": (
+        "from numkern.ortho import *",
+        "orthonormalize_col(a[0], np.eye(3, 1, dtype='f4'))",
+        3,
+    ),
+    "tile_update": (
+        "from numkern.hessenberg import *",
+        "tile_update(a + 0, np.arange(3), a, a, a, [0] * 3, a, a, a[0], 1)",
+        3,
+    ),
     "solve_spd": ("from numkern.smallblas import *", "solve_spd(a, a)", 10),
     "lstsq": ("from numkern.leastsq import *", "lstsq(a[:, [0, 0]], a[0])", 10),
     "eigenvectors": ("from numkern.hessenberg import *", "eigenvectors(a, [4])", 10),
     "frequency_response": ("from numkern.hessenberg import *", "frequency_response(a, a, a, 0, 1j)", 10),
-    "SchurEliminator": ("from numkern.schur import *", "SchurEliminator([0], [0]).solve([a], [a], a[:1], a[:1], a[:1])", 10),
-    "MARS": ("from numkern.estimators import *", "MARS(max_degree=2).fit(x := np.random.rand(200, 2), x.prod(axis=1))", 10),
+    "SchurEliminator": (
+        "from numkern.schur import *",
+        "SchurEliminator([0], [0]).solve([a], [a], a[:1], a[:1], a[:1])",
+        10,
+    ),
+    "MARS": (
+        "from numkern.estimators import *",
+        "MARS(max_degree=2).fit(x := np.random.rand(200, 2), x.prod(axis=1))",
+        10,
+    ),
 }
 
 
@@ -43,7 +59,9 @@ def _first_call(rng, imports, call, cold):
 
 
 def _import(rng, family):
-    return SelfTimed(lambda: _seconds("", f"import numkern.{family}")), SelfTimed(lambda: _seconds("", "import numba"))
+    return SelfTimed(lambda: _seconds("", f"import numkern.{family}")), SelfTimed(
+        lambda: _seconds("", "import numba")
+    )
 
 
 def _tiny(rng, call):

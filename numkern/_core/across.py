@@ -10,7 +10,7 @@ from numba import types
 from numba.core import cgutils
 
 from numkern._core.lanes import LanesType, Shape, instruction, keep_larger, pack, pick, unpack
-from numkern._core.primitives import F64, I32, I64, Definition, primitive
+from numkern._core.primitives import F64, I32, I64, Definition, primitive, value_of
 from numkern._core.target import WIDTH
 
 
@@ -51,7 +51,7 @@ def rotated(row: Any, places: Any) -> Definition:
 
     def emit(context: Any, builder: Any, lanes: Any, _: Any) -> Any:
         vectors = unpack(builder, lanes)
-        skip, rest = divmod(places.literal_value, WIDTH)
+        skip, rest = divmod(value_of(places), WIDTH)
         ring = vectors[skip:] + vectors[: skip + 1]
         return pack(
             builder, [pick(builder, a, b, range(rest, rest + WIDTH)) for a, b in itertools.pairwise(ring)]

@@ -9,12 +9,17 @@ import numpy as np
 from numkern._core.inputs import Array
 
 
-def fixed(key: int, *shape: int) -> Array:
-    """Full-precision numbers in (−1, 1), from an integer hash of `key` and their position."""
-    bits = np.arange(math.prod(shape), dtype=np.uint64) + np.uint64(key << 32)
+def scrambled(bits: Array) -> Array:
+    """Hash an array of uint64 in place."""
     for _ in range(3):
         bits *= np.uint64(0x9E3779B97F4A7C15)
         bits ^= bits >> np.uint64(29)
+    return bits
+
+
+def fixed(key: int, *shape: int) -> Array:
+    """Full-precision numbers in (−1, 1), from an integer hash of `key` and their position."""
+    bits = scrambled(np.arange(math.prod(shape), dtype=np.uint64) + np.uint64(key << 32))
     return ((bits.view(np.int64) >> 11 | 1) * 2.0**-52).reshape(shape)
 
 

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from numkern._core.compiler import by_type
 from numkern._core.errors import InputError
+from numkern._core.primitives import value_of
 
 Array: TypeAlias = NDArray[Any]
 
@@ -18,13 +19,21 @@ FLOAT32, FLOAT64, COMPLEX128, INT64 = map(np.dtype, (np.float32, np.float64, np.
 _ACCEPTED = {"c": ("biufc", "numbers"), "f": ("biuf", "real numbers"), "i": ("iu", "integers")}
 
 
+def _is_mixed(frame: Any) -> bool:
+    columns = set(frame.dtypes) if frame.ndim == 2 else {frame.dtype}
+    plain = len(columns) == 1 and all(isinstance(column, np.dtype) for column in columns)
+    return not plain and all(column.kind in "biuf" for column in columns)
+
+
 def numbers(value: Any, dtype: np.dtype[Any], name: str) -> Array:
     """`value` as an array that can be converted to `dtype`. An array is not converted yet."""
     if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
         raise ValueError(f"{name} has masked entries: fill or drop them first")
     kinds, expected = _ACCEPTED[dtype.kind]
     try:
-        array = np.asarray(value)
+        # NumPy would see a data frame with booleans or missing values as Python objects.
+        mixed = hasattr(value, "iloc") and dtype.kind != "i" and _is_mixed(value)
+        array = value.to_numpy(FLOAT64, na_value=np.nan) if mixed else np.asarray(value)
         if array.dtype.kind == "O" and dtype.kind != "i":
             array = array.astype(np.result_type(dtype, FLOAT64))
     except (TypeError, ValueError, OverflowError) as error:
@@ -93,8 +102,8 @@ def ranked(array: Array, name: str, ndim: int) -> Array:
 
 
 def _compiled_ranked(array: Any, name: Any, ndim: Any) -> Any:
-    if array.ndim != ndim.literal_value:
-        raise TypingError(f"{_label(name)} must be {ndim.literal_value}-D, got {array}")
+    if array.ndim != value_of(ndim):
+        raise TypingError(f"{_label(name)} must be {value_of(ndim)}-D, got {array}")
     return lambda array, name, ndim: array
 
 

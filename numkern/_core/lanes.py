@@ -18,7 +18,18 @@ from numba.core import cgutils
 from numba.core.imputils import lower_constant
 from numba.extending import NativeValue, models, register_model, unbox
 
-from numkern._core.primitives import F64, I32, I64, Definition, Emit, attributes, call_llvm, define, primitive
+from numkern._core.primitives import (
+    F64,
+    I32,
+    I64,
+    Definition,
+    Emit,
+    attributes,
+    call_llvm,
+    define,
+    primitive,
+    value_of,
+)
 from numkern._core.target import WIDTH
 
 Lanes: TypeAlias = Any
@@ -271,7 +282,7 @@ def add_product(a: Any, b: Any, c: Any, fused: Any) -> Definition:
     def unfused(builder: Any, x: Any, y: Any, z: Any) -> Any:
         return builder.fadd(z, builder.fmul(x, y))
 
-    typ, emit = _lanewise([a, b, c], _intrinsic("fma") if fused.literal_value else unfused)
+    typ, emit = _lanewise([a, b, c], _intrinsic("fma") if value_of(fused) else unfused)
     return typ, lambda context, builder, *values: emit(context, builder, *values[:3])
 
 

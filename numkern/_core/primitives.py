@@ -12,6 +12,7 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.errors import TypingError
 from numba.core.typing import templates
 from numba.extending import lower_builtin, lower_getattr_generic
 
@@ -44,6 +45,13 @@ def define(function: Any, definition: Callable[..., Definition], *patterns: Sequ
     templates.infer_global(function, types.Function(Template))
     for pattern in patterns:
         lower_builtin(function, *pattern)(lower)
+
+
+def value_of(constant: Any) -> Any:
+    """The value of a compile-time constant. After a typing error, Numba tries again without them."""
+    if not isinstance(constant, types.Literal):
+        raise TypingError(f"expected a constant, got {constant}")
+    return constant.literal_value
 
 
 def primitive(definition: Callable[..., Definition]) -> Any:

@@ -2,7 +2,7 @@
 
 >>> from numkern.estimators import MARS
 >>> x = [[float(i)] for i in range(40)]
->>> model = MARS().fit(x, [abs(i - 20) for i in range(40)])
+>>> model = MARS(min_span=1).fit(x, [abs(i - 20) for i in range(40)])
 >>> model.predict([[20.0], [45.0]]).round(9) + 0
 array([ 0., 25.])
 """

@@ -9,9 +9,10 @@ from sklearn.base import BaseEstimator, RegressorMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from numkern._core.extras import progress_bar
-from numkern._core.inputs import FLOAT64, Array, integer, real
+from numkern._core.inputs import Array, integer, real
 from numkern.estimators.forward import ForwardPass, Settings
 from numkern.estimators.pruning import Criterion, inner, prune
+from numkern.estimators.rows import distinct_rows
 from numkern.estimators.search import unit_scaled
 from numkern.estimators.terms import CACHED_ROWS, Term, design, term_values
 from numkern.estimators.validation import require_some_weight, sample_weights, validated
@@ -107,9 +108,7 @@ class MARS(RegressorMixin, TransformerMixin, BaseEstimator):
         )
         require_some_weight(weight)
         integer(len(X), "the number of rows", 1, _ROW_LIMIT)
-        if weight is not None and not weight.all():
-            X, y, weight = X[weight > 0], y[weight > 0], weight[weight > 0]
-        y, counts = y.astype(FLOAT64), _counts(weight, len(X))
+        X, y, counts = distinct_rows(X, y, weight)
         criterion = Criterion(inner(counts, np.ones(len(X))), penalty)
 
         terms, losses = self._select(
@@ -119,7 +118,7 @@ class MARS(RegressorMixin, TransformerMixin, BaseEstimator):
             design(terms, X),
             y,
             intercept=True,
-            weight=None if weight is None else counts,
+            weight=counts,
             threads=self.threads,
         )
         self.coef_, self.intercept_, self.rss_ = fit.coef, fit.intercept, fit.rss
@@ -186,13 +185,3 @@ class MARS(RegressorMixin, TransformerMixin, BaseEstimator):
         names = self.get_feature_names_out()
         rows = zip([self.intercept_, *self.coef_], ["(intercept)", *names])
         return "\n".join(["coefficient  term", *(f"{value:11.5g}  {name}" for value, name in rows)])
-
-
-def _counts(weight: Array | None, rows: int) -> Array:
-    """How many observations each row stands for."""
-    if weight is None:
-        return np.ones(rows)
-    if weight.max() < 2**24 and (weight == np.rint(weight)).all():
-        return weight
-    relative = unit_scaled(weight)
-    return relative * (rows / inner(relative, np.ones(rows)))

@@ -106,16 +106,17 @@ def least_norm(
             np.abs(leftover[0]) > noise * np.outer(reach * roots[dropped], roots[n:] + _column_sums(z))
         ).any():
             return x, rank, np.inf
-    blurred = blur[dropped] + _product(blur[None, kept], w)[0]
-    doubt = np.outer(np.sqrt(inverse_diagonal), noise * np.sqrt(trace) * reach + blurred)
-    weights[:, (w <= doubt) & (kept < m)[:, None]] = 0.0
+    blurred, growth = blur[dropped] + _product(blur[None, kept], w)[0], np.sqrt(inverse_diagonal)
+    doubt = np.outer(growth, noise * np.sqrt(trace) * reach)
+    negligible = w <= doubt + np.outer(growth, blurred)
+    weights[:, negligible & (kept < m)[:, None]] = 0.0
 
     counts = kept < m  # towards the norm
     shares = _shares(weights[0, counts], basic[0, counts], threads)
     subtract_product(basic, weights, _two_words(shares))
     x[:, kept], x[0, dropped] = basic, shares
     # How far the doubt about the remaining weights can move the shares, and with them the rest.
-    doubt = np.where(w > doubt, doubt, 0.0)
+    doubt = np.where(negligible, 0.0, doubt + EPS * w)
     moved = _product((doubt / scales)[counts].T, np.abs(basic[0, counts])) * (reach * roots[dropped])[:, None]
     bent = _product(doubt, np.abs(shares) * roots[dropped, None])
     size = np.maximum(_column_norms(x[0] * roots[:n, None]), roots[n:])

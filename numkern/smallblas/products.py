@@ -12,6 +12,7 @@ from numkern._core.compiler import by_type, jittable, kernel
 from numkern._core.errors import InputError
 from numkern._core.inputs import FLOAT64, Array, converted, numbers, output
 from numkern._core.overlap import check_apart
+from numkern._core.primitives import value_of
 from numkern._core.threads import is_brief, spread, team
 from numkern._core.tile import TILE
 from numkern._core.views import View, as_column
@@ -120,7 +121,7 @@ def _operand(value: Any, name: str, rank: int) -> Array:
 
 @by_type
 def _compiled_result(a: Any, b: Any, vector: Any, out: Any, mode: Any) -> Any:
-    tail = 1 if vector.literal_value else 2
+    tail = 1 if value_of(vector) else 2
     if not (2 <= a.ndim <= 3 and tail <= b.ndim <= tail + 1):
         raise TypingError(f"compiled products take matrices and 3-D stacks, got ranks {a.ndim} and {b.ndim}")
     rank = tail + (a.ndim == 3 or b.ndim > tail)

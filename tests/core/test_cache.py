@@ -38,7 +38,12 @@ def test_two_cpu_types_share_a_folder_that_does_not_grow(env):
         (old := env["NUMBA_CACHE_DIR"] / "numkern" / f"old{age}").mkdir(parents=True)
         os.utime(old, (age, age))
     other = env | BASELINE | {"NUMBA_CPU_FEATURES": "-fma"}
-    assert [run_python(PROBE, env=e) for e in (env, other, env, other)] == [COMPILED, COMPILED, LOADED, LOADED]
+    assert [run_python(PROBE, env=e) for e in (env, other, env, other)] == [
+        COMPILED,
+        COMPILED,
+        LOADED,
+        LOADED,
+    ]
     assert len(builds(env)) == KEPT_BUILDS
 
 
@@ -59,7 +64,10 @@ def test_nowhere_to_write(tmp_path):
 
 
 def test_a_numba_without_the_hooks_runs_uncached(env):
-    assert run_python("from numba.core import compiler; del compiler.CompileResult._reduce" + PROBE, env=env) == COMPILED
+    assert (
+        run_python("from numba.core import compiler; del compiler.CompileResult._reduce" + PROBE, env=env)
+        == COMPILED
+    )
     assert not env["NUMBA_CACHE_DIR"].exists()
 
 
@@ -72,7 +80,11 @@ def test_specialisations_cached_by_separate_processes_stay_apart(env):
             _compile(n, n, n, 0, *[a.strides[1:]] * 3)(c, a, a, 0)
             print(c.min(), end=" ")
     """
-    assert [run_python(code.format(sizes), env=env) for sizes in ([4], [8], [4, 8])] == ["4.0 ", "8.0 ", "4.0 8.0 "]
+    assert [run_python(code.format(sizes), env=env) for sizes in ([4], [8], [4, 8])] == [
+        "4.0 ",
+        "8.0 ",
+        "4.0 8.0 ",
+    ]
 
 
 def test_a_users_cached_function_runs_in_a_new_process(tmp_path):

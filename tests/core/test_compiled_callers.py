@@ -26,7 +26,10 @@ def test_shapes_and_overlap_are_checked():
     ("call", "message"),
     [
         (lambda a: smallblas.matmul(a * 1j, a), "a must hold real numbers"),
-        (lambda a: smallblas.matmul(a, a, np.empty((2, 2), np.float32)), "out must be a writable array of float64"),
+        (
+            lambda a: smallblas.matmul(a, a, np.empty((2, 2), np.float32)),
+            "out must be a writable array of float64",
+        ),
         (lambda a: smallblas.matmul(a, a, np.broadcast_to(a, (2, 2))), "out must be a writable"),
         (lambda a: spectral.each(a, a), "run must be a Run"),
         (lambda a: hessenberg.solve_shifted(a[0], a[0], a[0]), "a must be a Hessenberg matrix"),

@@ -19,7 +19,9 @@ def test_the_threads_run_at_once():
 
 
 def test_brief_work_stays_on_the_calling_thread():
-    assert spread(lambda start, stop: threading.current_thread(), 100, 1000, None) == [threading.current_thread()]
+    assert spread(lambda start, stop: threading.current_thread(), 100, 1000, None) == [
+        threading.current_thread()
+    ]
 
 
 def test_the_earliest_failure_is_raised():

@@ -17,7 +17,9 @@ from numkern.estimators.search import Search, single
 from tests.support import assert_same_bits
 
 
-@parametrize_with_checks([MARS(), MARS(max_degree=2), StreamingRidge(), StreamingRidge(0.0, False, "pairwise")])
+@parametrize_with_checks(
+    [MARS(), MARS(max_degree=2), StreamingRidge(), StreamingRidge(0.0, False, "pairwise")]
+)
 def test_the_conventions_of_scikit_learn(estimator, check):
     check(estimator)
 
@@ -28,9 +30,13 @@ def test_ridge_in_batches_equals_one_fit_and_scikit_learn(rng, targets):
     weight[:3] = 0
     whole, batches = StreamingRidge(3.0).fit(X, y, weight), StreamingRidge(3.0)
     for start, stop in itertools.pairwise([0, 1, 2, 300, 1999, 2000]):
-        batches = pickle.loads(pickle.dumps(batches.partial_fit(X[start:stop], y[start:stop], weight[start:stop])))
+        batches = pickle.loads(
+            pickle.dumps(batches.partial_fit(X[start:stop], y[start:stop], weight[start:stop]))
+        )
     assert digest([batches.coef_, batches.intercept_]) == digest([whole.coef_, whole.intercept_])
-    np.testing.assert_allclose(whole.predict(X).ravel(), Ridge(3.0).fit(X, y, weight).predict(X).ravel(), atol=1e-11)
+    np.testing.assert_allclose(
+        whole.predict(X).ravel(), Ridge(3.0).fit(X, y, weight).predict(X).ravel(), atol=1e-11
+    )
 
 
 def test_the_search_finds_the_gains_of_brute_force(rng):
@@ -54,7 +60,9 @@ def test_the_search_finds_the_gains_of_brute_force(rng):
         assert_near(line[p, 0], gain(b * x))
         assert_near(line[p, 0] + hinge[p, 0], gain(b * x, b * np.maximum(0, x - x[int(row[p, 0])])))
         inner = np.sort(x[b > 0])[5:-5]
-        assert line[p, 0] + hinge[p, 0] >= 0.9 * max(gain(b * x, b * np.maximum(0, x - knot)) for knot in inner)
+        assert line[p, 0] + hinge[p, 0] >= 0.9 * max(
+            gain(b * x, b * np.maximum(0, x - knot)) for knot in inner
+        )
 
 
 @pytest.fixture(scope="module")
@@ -68,7 +76,12 @@ def test_friedman_1_in_any_units(friedman, scale, shift):
     model = MARS(41, 2).fit(X, y)
     assert model.score(fresh_X, fresh_y) > 0.995
     assert model.feature_importances_[:5].min() > 10 * model.feature_importances_[5:].max()
-    np.testing.assert_allclose(model.transform(X) @ model.coef_ + model.intercept_, model.predict(X), rtol=1e-9, atol=1e-9 * abs(scale))
+    np.testing.assert_allclose(
+        model.transform(X) @ model.coef_ + model.intercept_,
+        model.predict(X),
+        rtol=1e-9,
+        atol=1e-9 * abs(scale),
+    )
 
 
 def test_an_outlier_does_not_hide_the_knots(rng):
@@ -97,9 +110,11 @@ def test_a_constant_target_and_very_few_rows(rng, rows):
 
 def test_weights_count_rows_or_are_relative(rng, friedman):
     (X, y, *_), counts = friedman, rng.integers(0, 4, 3000)
-    repeated = MARS(15).fit(X.repeat(counts, axis=0), y.repeat(counts))
-    np.testing.assert_allclose(MARS(15).fit(X, y, counts).predict(X), repeated.predict(X), atol=1e-9)
-    np.testing.assert_allclose(MARS(15).fit(X, y, np.full(3000, 2.0**-30)).predict(X), MARS(15).fit(X, y).predict(X), atol=1e-9)
+    shuffled = rng.permutation(np.arange(3000).repeat(counts))
+    assert_same_bits(MARS(15).fit(X, y, counts).predict(X), MARS(15).fit(X[shuffled], y[shuffled]).predict(X))
+    np.testing.assert_allclose(
+        MARS(15).fit(X, y, np.full(3000, 2.0**-30)).predict(X), MARS(15).fit(X, y).predict(X), atol=1e-9
+    )
 
 
 def test_names_summary_and_progress(capsys):
@@ -113,6 +128,8 @@ def test_names_summary_and_progress(capsys):
 def test_a_pipeline_in_a_parallel_grid_search():
     pipeline, grid = make_pipeline(StandardScaler(), MARS()), {"mars__max_terms": [1, 11]}
     MARS().fit(*load_diabetes(return_X_y=True))
-    search = GridSearchCV(pipeline, grid, n_jobs=2, cv=3, error_score="raise").fit(*load_diabetes(return_X_y=True))
+    search = GridSearchCV(pipeline, grid, n_jobs=2, cv=3, error_score="raise").fit(
+        *load_diabetes(return_X_y=True)
+    )
     assert search.best_params_ == {"mars__max_terms": 11}
     assert search.best_score_ > 0.4

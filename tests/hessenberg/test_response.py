@@ -25,11 +25,18 @@ def test_agreement_with_dense_solves(rng, sizes):
     assert_same_bits(frequency_response(a, b, c, d, S[40:41]), found[40:41])
 
 
-@pytest.mark.parametrize("shape", [np.array, np.triu, np.tril, lambda a: np.triu(np.tril(a, 1), -1)], ids=["full", "upper", "lower", "chain"])
+@pytest.mark.parametrize(
+    "shape",
+    [np.array, np.triu, np.tril, lambda a: np.triu(np.tril(a, 1), -1)],
+    ids=["full", "upper", "lower", "chain"],
+)
 @pytest.mark.parametrize("graded", [False, True])
 def test_badly_scaled_states(rng, shape, graded):
     a, b, c, d = model(rng, 12, 2, 2)
-    a, units = shape(a) - 4 * np.eye(12), 10.0 ** (np.linspace(-12, 12, 12) if graded else rng.uniform(-12, 12, 12))
+    a, units = (
+        shape(a) - 4 * np.eye(12),
+        10.0 ** (np.linspace(-12, 12, 12) if graded else rng.uniform(-12, 12, 12)),
+    )
     found = frequency_response(a * units / units[:, None], b / units[:, None], c * units, d, S)
     np.testing.assert_allclose(found, by_solving(a, b, c, d), atol=1e-9)
 
@@ -37,7 +44,9 @@ def test_badly_scaled_states(rng, shape, graded):
 @pytest.mark.parametrize("scale", [1e-300, 1e300])
 def test_extreme_scales(rng, scale):
     a, b, c, d = model(rng, 9, 2, 2)
-    np.testing.assert_allclose(frequency_response(a * scale, b * scale, c, d, S * scale), by_solving(a, b, c, d), atol=1e-11)
+    np.testing.assert_allclose(
+        frequency_response(a * scale, b * scale, c, d, S * scale), by_solving(a, b, c, d), atol=1e-11
+    )
 
 
 @pytest.mark.parametrize("cutoff", [1e-3, 1.0, 1e5])
@@ -52,14 +61,18 @@ def test_companion_forms_keep_their_digits_far_into_the_stop_band(cutoff, form):
 
 
 def test_integrators_in_odd_units():
-    np.testing.assert_allclose(frequency_response([[0, 1e14], [0, 0]], [0, 1], [1, 0], 0, S).ravel(), 1e14 / S**2, rtol=1e-14)
+    np.testing.assert_allclose(
+        frequency_response([[0, 1e14], [0, 0]], [0, 1], [1, 0], 0, S).ravel(), 1e14 / S**2, rtol=1e-14
+    )
 
 
 @pytest.mark.parametrize("directed", [False, True])
 @pytest.mark.parametrize("density", [0.0, 0.2, 1.0])
 def test_a_graph_laplacian_has_a_pole_at_zero(rng, directed, density):
     for n in [*rng.integers(2, 9, 150), *rng.integers(9, 80, 50)]:
-        edges = rng.random((n, n)) * ((rng.random((n, n)) < density) | np.eye(n, k=1, dtype=bool) | np.eye(n, k=1 - n, dtype=bool))
+        edges = rng.random((n, n)) * (
+            (rng.random((n, n)) < density) | np.eye(n, k=1, dtype=bool) | np.eye(n, k=1 - n, dtype=bool)
+        )
         edges = edges if directed else edges + edges.T
         order = rng.permutation(n)
         laplacian = (edges - np.diag(edges.sum(axis=1)))[order][:, order]

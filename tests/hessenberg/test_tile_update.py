@@ -13,7 +13,9 @@ exactly = np.vectorize(Fraction, otypes=[object])
 def true_values(y, y_exponent, panel, v, x, x_exponent, c, s, shifts, apply_shift):
     """y − P z, and the size of its terms."""
     y, panel, v, x, c, s, shifts = map(exactly, (y, panel, v, x, c, s, shifts))
-    y, x = (m / [Fraction(2) ** int(e) for e in exponent] for m, exponent in ((y, y_exponent), (x, x_exponent)))
+    y, x = (
+        m / [Fraction(2) ** int(e) for e in exponent] for m, exponent in ((y, y_exponent), (x, x_exponent))
+    )
     z = np.r_[0 * x[:1], x]
     for i in range(len(x)):
         z[i], z[i + 1] = c[i] * z[i] - s[i] * z[i + 1], s[i] * z[i] + c[i] * z[i + 1]

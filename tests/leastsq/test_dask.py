@@ -16,10 +16,16 @@ TARGET = X[:, 1] + fixed(2, 5000)
 
 
 @pytest.mark.parametrize("scheduler", ["sync", "threads"])
-@pytest.mark.parametrize(("design", "target"), [(X, TARGET), (DESIGN, TARGET), (X, 2 * X[:, :2])], ids=["one pass", "repeated", "close fit"])
+@pytest.mark.parametrize(
+    ("design", "target"),
+    [(X, TARGET), (DESIGN, TARGET), (X, 2 * X[:, :2])],
+    ids=["one pass", "repeated", "close fit"],
+)
 def test_local_schedulers_give_the_bits_of_one_array(scheduler, design, target, capsys):
     with da.core.config.set(scheduler=scheduler):
-        found = lstsq(da.from_array(design, (CHUNKS, 4)), target, True, 0.0, da.from_array(WEIGHT, 999), progress=True)
+        found = lstsq(
+            da.from_array(design, (CHUNKS, 4)), target, True, 0.0, da.from_array(WEIGHT, 999), progress=True
+        )
     assert digest(found) == digest(lstsq(design, target, True, 0.0, WEIGHT))
     assert "sums" in capsys.readouterr().err
 
@@ -39,8 +45,13 @@ def test_worker_processes_of_which_one_dies(tmp_path):
         return block
 
     expected, marker = digest(lstsq(DESIGN, TARGET, True, 0.0, WEIGHT)), str(tmp_path / "died")
-    design = da.from_array(DESIGN, (CHUNKS, 7)).map_blocks(functools.partial(die_once, marker), meta=DESIGN[:0])
+    design = da.from_array(DESIGN, (CHUNKS, 7)).map_blocks(
+        functools.partial(die_once, marker), meta=DESIGN[:0]
+    )
     options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
-    with LocalCluster(**options, scheduler_kwargs={"dashboard_address": "127.0.0.1:0"}) as cluster, Client(cluster):
+    with (
+        LocalCluster(**options, scheduler_kwargs={"dashboard_address": "127.0.0.1:0"}) as cluster,
+        Client(cluster),
+    ):
         assert digest(lstsq(design, TARGET, True, 0.0, WEIGHT, progress=True)) == expected
     assert os.path.exists(marker)

@@ -10,7 +10,9 @@ from numkern.leastsq import NormalEquations, lstsq
 
 
 def solved(design, target, summation="pairwise", intercept=False, ridge=0.0, **options):
-    total = NormalEquations(design.shape[1], target[0].size, summation, intercept, origin=options.pop("origin", None))
+    total = NormalEquations(
+        design.shape[1], target[0].size, summation, intercept, origin=options.pop("origin", None)
+    )
     total.accumulate(design, target, **options)
     return total.solve(ridge)
 
@@ -25,7 +27,9 @@ def exact(design, target, intercept=False):
 
 def scaled_error(coef, expected, design, target):
     norms = np.linalg.norm(design, axis=0)
-    return np.linalg.norm(norms * (coef - expected)) / max(np.linalg.norm(norms * expected), np.linalg.norm(target))
+    return np.linalg.norm(norms * (coef - expected)) / max(
+        np.linalg.norm(norms * expected), np.linalg.norm(target)
+    )
 
 
 @pytest.mark.parametrize("summation", ["row", "pairwise", "double-double"])
@@ -63,7 +67,9 @@ def deficient(rng, kind):
     return np.c_[x, x[:, 1], x[:, 0] - 2 * x[:, 2]] * scales, 4
 
 
-@pytest.mark.parametrize("kind", ["copies", "dummies", "wide", "scaled copies", "scaled dummies", "scaled wide"])
+@pytest.mark.parametrize(
+    "kind", ["copies", "dummies", "wide", "scaled copies", "scaled dummies", "scaled wide"]
+)
 @pytest.mark.parametrize("intercept", [False, True])
 def test_dependent_columns_give_the_least_norm(rng, kind, intercept):
     refusals = 0
@@ -124,7 +130,9 @@ def test_an_outlier_as_origin_does_not_pass_silently(rng):
     design[0, 0] = 1e10
     with pytest.raises(np.linalg.LinAlgError, match="origin"):
         solved(design, target, intercept=True, weight=weight)
-    np.testing.assert_allclose(lstsq(design, target, True, weight=weight).coef, exact(design[1:], target[1:], True)[:2], rtol=1e-7)
+    np.testing.assert_allclose(
+        lstsq(design, target, True, weight=weight).coef, exact(design[1:], target[1:], True)[:2], rtol=1e-7
+    )
 
 
 def test_zero_and_constant_columns_get_zero(rng):
@@ -154,13 +162,19 @@ def test_lstsq_recomputes_the_rss_of_a_close_fit(rng):
     design, weight = rng.normal(size=(3000, 40)), rng.random(3000)
     target = design @ rng.normal(size=40) + 5 + 1e-8 * rng.normal(size=3000)
     fit = lstsq(design, target, True, weight=weight)
-    assert fit.rss == pytest.approx(weight @ (target - design @ fit.coef - fit.intercept) ** 2, rel=1e-6, abs=0)
+    assert fit.rss == pytest.approx(
+        weight @ (target - design @ fit.coef - fit.intercept) ** 2, rel=1e-6, abs=0
+    )
 
 
 def test_a_mixed_data_frame_and_a_progress_bar(rng, capsys):
-    frame = pd.DataFrame({"a": rng.normal(size=900), "b": rng.random(900) > 0.5, "c": pd.array(np.arange(900), "Int64")})
+    frame = pd.DataFrame(
+        {"a": rng.normal(size=900), "b": rng.random(900) > 0.5, "c": pd.array(np.arange(900), "Int64")}
+    )
     target = pd.Series(rng.normal(size=900), index=np.arange(900)[::-1])
-    assert digest(lstsq(frame, target, progress=True)) == digest(lstsq(frame.to_numpy(float), target.to_numpy()))
+    assert digest(lstsq(frame, target, progress=True)) == digest(
+        lstsq(frame.to_numpy(float), target.to_numpy())
+    )
     assert "900/900" in capsys.readouterr().err
     frame.loc[7, "c"] = pd.NA
     with pytest.raises(ValueError, match="row 7, column 2"):

@@ -33,7 +33,9 @@ def test_the_committed_version_1_file_opens_whole():
     """It holds rows 100 to 1,900: a head, four subtrees and a tail."""
     total = fed(NormalEquations(3, 1, intercept=True), 0, 100)
     total.merge(NormalEquations.load(VERSION_1))
-    assert digest(fed(total, 1900, 2000).solve()) == digest(fed(NormalEquations(3, 1, intercept=True), 0, 2000).solve())
+    assert digest(fed(total, 1900, 2000).solve()) == digest(
+        fed(NormalEquations(3, 1, intercept=True), 0, 2000).solve()
+    )
 
 
 def test_damage_anywhere_is_refused_or_harmless(tmp_path):
@@ -53,7 +55,12 @@ def test_damage_anywhere_is_refused_or_harmless(tmp_path):
 
 @pytest.mark.parametrize(
     ("change", "message"),
-    [({"version": 2}, "version 2.*upgrade"), ({"rows": 5}, "must be float64 of shape"), ({"m": "x"}, "cannot load"), ({"tail": np.array([{}])}, "cannot load")],
+    [
+        ({"version": 2}, "version 2.*upgrade"),
+        ({"rows": 5}, "must be float64 of shape"),
+        ({"m": "x"}, "cannot load"),
+        ({"tail": np.array([{}])}, "cannot load"),
+    ],
 )
 def test_other_files_are_refused(tmp_path, change, message):
     np.savez(tmp_path / "other.npz", **{**np.load(VERSION_1), **change})

@@ -13,7 +13,10 @@ from tests.support import assert_same_bits
 
 SUMMATIONS = ["row", "pairwise", "double-double"]
 ROWS = 9000
-cuts = st.lists(st.one_of(st.integers(0, ROWS), st.integers(0, 300), st.integers(0, 35).map(lambda b: 256 * b)), max_size=9)
+cuts = st.lists(
+    st.one_of(st.integers(0, ROWS), st.integers(0, 300), st.integers(0, 35).map(lambda b: 256 * b)),
+    max_size=9,
+)
 
 
 def plain_loop(gram, cross, design, target):
@@ -23,10 +26,16 @@ def plain_loop(gram, cross, design, target):
     return gram, cross
 
 
-@pytest.mark.parametrize(("n", "m", "p"), [(0, 3, 1), (5, 0, 2), (97, 1, 1), (700, 8, 0), (5000, 13, 3), (600, 131, 20)])
+@pytest.mark.parametrize(
+    ("n", "m", "p"), [(0, 3, 1), (5, 0, 2), (97, 1, 1), (700, 8, 0), (5000, 13, 3), (600, 131, 20)]
+)
 @pytest.mark.parametrize("threads", [1, 3])
 def test_accumulate_has_the_bits_of_the_plain_loop(rng, n, m, p, threads):
-    design, target, sums = rng.normal(size=(n, m)), rng.normal(size=(n, p)), [rng.normal(size=(m, k)) for k in (m, p)]
+    design, target, sums = (
+        rng.normal(size=(n, m)),
+        rng.normal(size=(n, p)),
+        [rng.normal(size=(m, k)) for k in (m, p)],
+    )
     expected = plain_loop(*copy.deepcopy(sums), design, target)
     for rows in slice(n // 3), slice(n // 3, None):
         accumulate(*sums, design[rows], target[rows], threads=threads)
@@ -71,22 +80,33 @@ def test_double_double_keeps_thirty_digits(rng, intercept):
 def stream(kind):
     rng = np.random.default_rng(5)
     design, target = rng.normal(size=(ROWS, 11)), rng.normal(size=(ROWS, 2))
-    factors = np.where(np.arange(ROWS) // 1000 % 3 == 1, 1.0, rng.normal(size=ROWS) - np.arange(ROWS) // 3000).clip(0)
+    factors = np.where(
+        np.arange(ROWS) // 1000 % 3 == 1, 1.0, rng.normal(size=ROWS) - np.arange(ROWS) // 3000
+    ).clip(0)
     factors[:270] = 0
     if kind == "gate":
         design[factors == 0], target[factors == 0] = np.nan, np.inf
-    return lambda rows: (design[rows], target[rows], *{"gate": [factors[rows]], "weight": [None, factors[rows]]}.get(kind, []))
+    return lambda rows: (
+        design[rows],
+        target[rows],
+        *{"gate": [factors[rows]], "weight": [None, factors[rows]]}.get(kind, []),
+    )
 
 
 def everything(total):
-    return digest([total.gram, total.cross, total.rows, total.solve(), list(total.__getstate__().values())[-5:]])
+    return digest(
+        [total.gram, total.cross, total.rows, total.solve(), list(total.__getstate__().values())[-5:]]
+    )
 
 
 @pytest.mark.parametrize("summation", SUMMATIONS)
 @pytest.mark.parametrize("kind", ["plain", "gate", "weight"])
 @given(cuts=cuts, threads=st.sampled_from([None, 1, 3]), peek=st.booleans())
 def test_chunking_changes_no_bit(summation, kind, cuts, threads, peek):
-    rows, (whole, pieces) = stream(kind), (NormalEquations(11, 2, summation, kind != "gate") for _ in range(2))
+    rows, (whole, pieces) = (
+        stream(kind),
+        (NormalEquations(11, 2, summation, kind != "gate") for _ in range(2)),
+    )
     whole.accumulate(*rows(slice(None)))
     for start, stop in itertools.pairwise([0, *sorted(cuts), ROWS]):
         pieces.accumulate(*rows(slice(start, stop)), threads=threads)
@@ -136,11 +156,17 @@ def filled(*settings, **options):
         (lambda: filled(2, 1).merge(filled(3, 1, first_row=10)), "m=2 with 3"),
         (lambda: filled(2, 1).merge(filled(2, 1, "double-double", first_row=10)), "summation="),
         (lambda: filled(2, 1, "row").merge(filled(2, 1, "row")), "cannot merge"),
-        (lambda: filled(1, 1, intercept=True).merge(filled(1, 1, "pairwise", True, 10, (0, 1))), "different origins"),
+        (
+            lambda: filled(1, 1, intercept=True).merge(filled(1, 1, "pairwise", True, 10, (0, 1))),
+            "different origins",
+        ),
         (lambda: NormalEquations(2, 1, intercept=True, first_row=5), "pass the origin"),
         (lambda: NormalEquations(2, 1, intercept=True, origin=[1, 2, 3]), "origin must be a pair"),
         (lambda: NormalEquations(1, 1, intercept=True).accumulate([[1]], [1], gate=[1]), "does not combine"),
-        (lambda: NormalEquations(1, 1).accumulate([[1], [1]], [1, 1], weight=[1, -1]), "not negative, got -1.0 in row 1"),
+        (
+            lambda: NormalEquations(1, 1).accumulate([[1], [1]], [1, 1], weight=[1, -1]),
+            "not negative, got -1.0 in row 1",
+        ),
         (lambda: NormalEquations(10**6, 1), "limit is 1 GiB"),
         (lambda: NormalEquations(1, 1, "kahan"), "summation must be one of"),
     ],
@@ -153,12 +179,18 @@ def test_refusals(call, message):
 @pytest.mark.parametrize("summation", SUMMATIONS)
 @pytest.mark.parametrize(("size", "row"), [(50, 49), (8000, 3), (8000, 4321), (8000, 7999)])
 def test_a_refused_chunk_leaves_no_trace(summation, size, row):
-    rows, total, untouched = stream("plain"), NormalEquations(11, 2, summation), NormalEquations(11, 2, summation)
+    rows, total, untouched = (
+        stream("plain"),
+        NormalEquations(11, 2, summation),
+        NormalEquations(11, 2, summation),
+    )
     design, target = (x.copy() for x in rows(slice(size)))
     design[row, 6], target[-1, 1] = np.inf, np.nan
     for one in total, untouched:
         one.accumulate(*rows(slice(100)))
-    with pytest.raises(ValueError, match=rf"design must be finite, got inf in row {row}, column 6 \(row {100 + row} of"):
+    with pytest.raises(
+        ValueError, match=rf"design must be finite, got inf in row {row}, column 6 \(row {100 + row} of"
+    ):
         total.accumulate(design, target, threads=3)
     with pytest.raises(ValueError, match="target must have shape"):
         total.accumulate(design, target[:, :1])

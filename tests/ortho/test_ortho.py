@@ -39,7 +39,8 @@ def plain_column(v, q, gate=1.0):
 def test_dot_widen_is_accurate_to_float64(rng, n):
     a, b = rng.random((2, n), np.float32)
     assert dot_widen(a, b) == pytest.approx(math.fsum(a.astype(float) * b), rel=1e-15)
-    assert dot_widen(wide := rng.random(n), b) == dot_widen(wide.astype(np.float32), b)
+    wide = rng.random(n)
+    assert dot_widen(wide, b) == dot_widen(wide.astype(np.float32), b)
 
 
 @pytest.mark.parametrize(("n", "m", "p"), [(5, 1, 1), (129, 8, 8), (300, 70, 3), (1000, 19, 70)])
@@ -69,9 +70,13 @@ def test_survival_depends_on_the_columns_own_norm(rng, scale):
 def test_a_number_for_tol_is_absolute():
     found = orthonormalize(np.diag([1.0, 2.0, 4.0]), np.ones(3), [0, 1, 2], np.empty((3, 0)), tol=3.0)
     np.testing.assert_allclose(found.columns.diagonal(), [0, 2 / 7**0.5, 4 / 19**0.5], rtol=1e-7)
-    assert orthonormalize_col(v := np.array([5.0, 1.0]), [[1], [0]], tol=2.0) == (1.0, False, 1)
+    v = np.array([5.0, 1.0])
+    assert orthonormalize_col(v, [[1], [0]], tol=2.0) == (1.0, False, 1)
     assert_same_bits(v, [0.0, 1.0])
-    assert [orthonormalize_col(np.array([2.0, 1.0]), [[1], [0]], tol).retries for tol in (None, 0.0)] == [1, 0]
+    assert [orthonormalize_col(np.array([2.0, 1.0]), [[1], [0]], tol).retries for tol in (None, 0.0)] == [
+        1,
+        0,
+    ]
 
 
 @pytest.mark.parametrize(("n", "m", "p"), [(0, 0, 0), (0, 2, 3), (4, 0, 2), (4, 2, 0)])
@@ -83,9 +88,15 @@ def test_sizes_of_zero(n, m, p):
 
 @pytest.mark.parametrize(
     ("basis", "x", "dtype", "message"),
-    [(1e20, 1e20, "f4", "overflows"), (1e-25, 1e-25, "f4", "underflows"), (1e-20, 1e-21, "f4", "underflows"),
-     (1e-50, 1e30, "f8", "underflows"), (1e-200, 1e-200, "f8", "underflows"), (1e50, 1e-30, "f8", "overflows")],
-)  # fmt: skip
+    [
+        (1e20, 1e20, "f4", "overflows"),
+        (1e-25, 1e-25, "f4", "underflows"),
+        (1e-20, 1e-21, "f4", "underflows"),
+        (1e-50, 1e30, "f8", "underflows"),
+        (1e-200, 1e-200, "f8", "underflows"),
+        (1e50, 1e-30, "f8", "overflows"),
+    ],
+)
 def test_a_fill_out_of_range_is_refused(basis, x, dtype, message):
     with pytest.raises(ValueError, match=message):
         orthonormalize(np.full((9, 1), basis, dtype), np.full(9, x, dtype), [0], np.eye(9, 1))

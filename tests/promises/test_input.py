@@ -47,7 +47,13 @@ SAME_VALUES = [
     np.ma.array,
     lambda x: x.tolist(),
     lambda x: x.astype(x.dtype.newbyteorder()),
-    lambda x: x.astype(np.result_type(x, np.longdouble)) if x.dtype.kind == "f" else x.astype(np.int32) if x.dtype.kind == "i" else x,
+    lambda x: (
+        x.astype(np.result_type(x, np.longdouble))
+        if x.dtype.kind == "f"
+        else x.astype(np.int32)
+        if x.dtype.kind == "i"
+        else x
+    ),
 ]
 #: Each changes the values too, so its result is compared with that of the same values in the usual dtype.
 OTHER_VALUES = [
@@ -132,7 +138,9 @@ def test_what_is_not_numbers_is_refused(name, data):
 def test_nan_and_infinity_are_refused_or_propagate(name, data):
     case, arguments = CASES[name], CASES[name].fresh()
     i = data.draw(st.sampled_from([i for i in case.inputs() if arguments[i].dtype.kind != "i"]))
-    arguments[i].flat[data.draw(st.integers(0, arguments[i].size - 1))] = data.draw(st.sampled_from([np.nan, np.inf, -np.inf]))
+    arguments[i].flat[data.draw(st.integers(0, arguments[i].size - 1))] = data.draw(
+        st.sampled_from([np.nan, np.inf, -np.inf])
+    )
     if not case.refuses_nan:
         result = case.function(*arguments)
         assert not all(np.isfinite(x).all() for x in [arguments[k] for k in case.written] or [result])

@@ -6,7 +6,9 @@ from tests.support import AVX2, BASELINE, finish, needs_avx2, posix_only, start_
 
 
 @posix_only
-@pytest.mark.parametrize("env", [{}, pytest.param(AVX2, marks=needs_avx2), BASELINE], ids=["host", "avx2", "baseline"])
+@pytest.mark.parametrize(
+    "env", [{}, pytest.param(AVX2, marks=needs_avx2), BASELINE], ids=["host", "avx2", "baseline"]
+)
 def test_no_kernel_touches_a_neighbouring_page(env):
     assert finish(start_python("-m", "tests.promises.guarded", env=env)).splitlines() == list(CASES)
 

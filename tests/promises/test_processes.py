@@ -10,7 +10,10 @@ from tests.support import finish, posix_only, run_python, start_python
 
 def all_match(threads=2):
     expected = committed()
-    return all(case.digest(**{"threads": threads} if case.threaded else {}) == expected[name] for name, case in CASES.items())
+    return all(
+        case.digest(**{"threads": threads} if case.threaded else {}) == expected[name]
+        for name, case in CASES.items()
+    )
 
 
 def test_eight_python_threads_at_once():
@@ -31,15 +34,19 @@ def test_a_child_process_after_threaded_use(method):
 
 
 def test_threads_during_interpreter_exit():
-    code = "import atexit; from numkern import spectral; atexit.register(lambda: print(spectral.cis([0] * 999, threads=3).sum()))"
+    code = """
+        import atexit
+        from numkern import spectral
+        atexit.register(lambda: print(spectral.cis([0] * 999, threads=3).sum()))
+    """
     assert run_python(code).strip() == "(999+0j)"
 
 
 LONG_CALLS = {
     "each": "spectral.each(spectral.Run(1, 1, np.ones(n * 100)), np.zeros(n * 500), threads=1)",
     "render": "spectral.render(spectral.Run(1, 1, np.ones(n * 100)), 8000, n * 500)",
-    "matmul": "smallblas.matmul(np.broadcast_to(1.0, (n, 20 * n)), np.broadcast_to(1.0, (20 * n, n)))",
-    "lstsq": "leastsq.lstsq(np.broadcast_to(1.0, (n * 10**4, 200)), np.broadcast_to(1.0, n * 10**4), ridge=1e9)",
+    "matmul": "smallblas.matmul(ones( (n, 20 * n)), ones( (20 * n, n)))",
+    "lstsq": "leastsq.lstsq(ones( (n * 10**4, 200)), ones( n * 10**4), ridge=1e9)",
     "reduce": "hessenberg.reduce(np.random.default_rng(0).random((n, n)))",
     "solve_shifted": "hessenberg.solve_shifted(np.eye(n), np.zeros(2 * n), np.ones(n), threads=1)",
 }
@@ -53,6 +60,7 @@ def test_ctrl_c_ends_a_long_call(call):
 import signal
 import numpy as np
 from numkern import hessenberg, leastsq, smallblas, spectral
+ones = lambda shape: np.broadcast_to(1.0, shape)
 signal.signal(signal.SIGINT, signal.default_int_handler)
 for n in 8, 6000:
     print(flush=True)

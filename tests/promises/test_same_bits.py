@@ -9,7 +9,9 @@ from tests.support import AVX2, BASELINE, finish, needs_avx2, start_python
 
 def test_every_public_name_is_in_the_table():
     public = {
-        f"{family}.{name}" for family in numkern.__all__ for name in importlib.import_module(f"numkern.{family}").__all__
+        f"{family}.{name}"
+        for family in numkern.__all__
+        for name in importlib.import_module(f"numkern.{family}").__all__
     }
     listed = {name.split()[0] for name in CASES} | {name for case in CASES.values() for name in case.covers}
     assert public == listed | WITHOUT_RESULT
@@ -35,7 +37,9 @@ def test_digest_with_any_thread_count(name):
     assert mismatches(name) == []
 
 
-@pytest.mark.parametrize(("env", "isa"), [pytest.param(AVX2, "AVX2", marks=needs_avx2), (BASELINE, "")], ids=["avx2", "baseline"])
+@pytest.mark.parametrize(
+    ("env", "isa"), [pytest.param(AVX2, "AVX2", marks=needs_avx2), (BASELINE, "")], ids=["avx2", "baseline"]
+)
 def test_digests_on_narrower_vectors(env, isa):
     assert f"{isa}: {len(CASES)} of {len(CASES)}" in finish(start_python("-m", "tests.catalog", env=env))
     assert finish(start_python("-m", "numkern", env=env)).count("matches") == 5

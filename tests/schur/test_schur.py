@@ -12,7 +12,9 @@ def problem(rng, rows, e_size, f_size, count=150, e_blocks=37, f_blocks=5):
 
 
 def dense(index, blocks, count):
-    return np.einsum("rp,rij->ripj", index[:, None] == np.arange(count), blocks).reshape(blocks[..., 0].size, -1)
+    return np.einsum("rp,rij->ripj", index[:, None] == np.arange(count), blocks).reshape(
+        blocks[..., 0].size, -1
+    )
 
 
 @pytest.mark.parametrize("sizes", [(2, 3, 9), (3, 1, 6), (1, 34, 33)])
@@ -29,16 +31,25 @@ def test_agreement_with_dense_least_squares(rng, sizes):
 
     s, rhs = eliminator.eliminate(e, f, b, damping_e, damping_f)
     normal, k = stacked.T @ stacked, y.size
-    np.testing.assert_allclose(s, normal[k:, k:] - normal[k:, :k] @ np.linalg.solve(normal[:k, :k], normal[:k, k:]), atol=1e-9)
-    np.testing.assert_allclose(eliminator.back_substitute(e, f, b, np.linalg.solve(s, rhs), damping_e), y, atol=1e-9)
+    np.testing.assert_allclose(
+        s, normal[k:, k:] - normal[k:, :k] @ np.linalg.solve(normal[:k, :k], normal[:k, k:]), atol=1e-9
+    )
+    np.testing.assert_allclose(
+        eliminator.back_substitute(e, f, b, np.linalg.solve(s, rhs), damping_e), y, atol=1e-9
+    )
 
 
 @pytest.mark.parametrize("count", [0, 30])
 def test_either_kind_of_block_may_be_absent(rng, count):
     _, _, e, f, b, *_ = problem(rng, 2, 3, 9, count)
     none, one = np.full(count, -1), np.zeros(count, int)
-    for (y, z), blocks in (SchurEliminator(one, none).solve(e, f, b), e), (SchurEliminator(none, one).solve(e, f, b), f):
-        expected = np.linalg.lstsq(blocks.reshape(-1, blocks.shape[2]), b.ravel(), rcond=None)[0] if count else []
+    for (y, z), blocks in (
+        (SchurEliminator(one, none).solve(e, f, b), e),
+        (SchurEliminator(none, one).solve(e, f, b), f),
+    ):
+        expected = (
+            np.linalg.lstsq(blocks.reshape(-1, blocks.shape[2]), b.ravel(), rcond=None)[0] if count else []
+        )
         np.testing.assert_allclose(np.r_[y.ravel(), z.ravel()], expected, atol=1e-12)
 
 
@@ -55,7 +66,7 @@ def test_singular_blocks_are_named(rng):
 
 
 def test_limits_and_indices():
-    with pytest.raises(ValueError, match="e_index must be between -1 and .* got -2 at index 1"):
+    with pytest.raises(ValueError, match=r"e_index must be between -1 and .* got -2 at index 1"):
         SchurEliminator([0, -2], [0, 0])
     with pytest.raises(TypeError, match="f_index must hold integers"):
         SchurEliminator([0], [0.5])

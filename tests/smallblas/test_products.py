@@ -51,7 +51,9 @@ def test_stacks_broadcast_with_the_plain_bits(batches, sizes, layouts, op, threa
     assert_same_bits(out, expected)
 
 
-@pytest.mark.parametrize("size", [(70, 300, 200), (1030, 260, 45), (3, 600, 70), (1, 40, 2100), (2100, 33, 1), (40, 9, 1300)])
+@pytest.mark.parametrize(
+    "size", [(70, 300, 200), (1030, 260, 45), (3, 600, 70), (1, 40, 2100), (2100, 33, 1), (40, 9, 1300)]
+)
 @pytest.mark.parametrize("op", OPS)
 def test_large_products_have_the_plain_bits(rng, size, op):
     m, k, n = size
@@ -64,11 +66,20 @@ def test_large_products_have_the_plain_bits(rng, size, op):
 @pytest.mark.parametrize(
     ("size", "layouts", "op"),
     [
-        ((2, 3, 3), "CCC", "+="), ((4, 4, 4), "TTC", "="), ((3, 3, 3), "CTT", "-="), ((9, 3, 9), "TCC", "-="),
-        ((5, 7, 3), "CTC", "="), ((9, 9, 1), "CCC", "+="), ((9, 5, 1), "TCC", "="), ((6, 6, 1), "CCC", "="),
-        ((1, 5, 7), "CTC", "="), ((31, 2, 17), "SSS", "+="), ((19, 11, 1), "CSS", "-="), ((1, 3, 1), "SCS", "="),
+        ((2, 3, 3), "CCC", "+="),
+        ((4, 4, 4), "TTC", "="),
+        ((3, 3, 3), "CTT", "-="),
+        ((9, 3, 9), "TCC", "-="),
+        ((5, 7, 3), "CTC", "="),
+        ((9, 9, 1), "CCC", "+="),
+        ((9, 5, 1), "TCC", "="),
+        ((6, 6, 1), "CCC", "="),
+        ((1, 5, 7), "CTC", "="),
+        ((31, 2, 17), "SSS", "+="),
+        ((19, 11, 1), "CSS", "-="),
+        ((1, 3, 1), "SCS", "="),
     ],
-)  # fmt: skip
+)
 def test_a_busy_shape_gets_its_own_kernel_with_the_same_bits(rng, monkeypatch, size, layouts, op):
     monkeypatch.setattr(stacks, "_REPAYS_COMPILING", 0.0)
     (m, k, n), laid = size, {"C": np.array, "T": transposed, "S": LAYOUTS[2]}
@@ -122,7 +133,9 @@ def test_other_dtypes_are_converted_in_blocks(shape):
     assert (out == shape[-1]).all()
 
 
-@pytest.mark.parametrize(("m", "k", "n", "op", "turn"), [(3, 3, 3, "=", False), (9, 2, 9, "-=", True), (13, 5, 32, "+=", False)])
+@pytest.mark.parametrize(
+    ("m", "k", "n", "op", "turn"), [(3, 3, 3, "=", False), (9, 2, 9, "-=", True), (13, 5, 32, "+=", False)]
+)
 def test_fixed_products_in_a_loop_count_no_references(rng, m, k, n, op, turn):
     product, times_vector = fixed_matmul(m, k, n, op, turn), fixed_matvec(m, k, op, turn)
 

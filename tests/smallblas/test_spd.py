@@ -11,7 +11,9 @@ def definite(rng, *shape):
     return a @ a.swapaxes(-1, -2)
 
 
-@pytest.mark.parametrize("shape", [(0,), (0, 3), (1,), (70, 3), (2, 5, 9), (40, 32), (3, 33), (97,), (200,), (530,)])
+@pytest.mark.parametrize(
+    "shape", [(0,), (0, 3), (1,), (70, 3), (2, 5, 9), (40, 32), (3, 33), (97,), (200,), (530,)]
+)
 def test_agreement_with_lapack(rng, shape):
     a, b = definite(rng, *shape), rng.normal(size=(*shape, 2))
     np.testing.assert_allclose(cholesky(a), np.linalg.cholesky(a), atol=1e-11)

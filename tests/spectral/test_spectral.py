@@ -1,3 +1,4 @@
+import itertools
 import pickle
 import tracemalloc
 from fractions import Fraction
@@ -29,7 +30,8 @@ def exact_cis(turns):
 def exact_sum(run, t):
     mirror = run.amps.conj() if isinstance(run.mirror, str) else [] if run.mirror is None else run.mirror
     return mpmath.fsum(
-        mpmath.mpc(a) * exact_cis(sign * (Fraction(run.offset) + Fraction(run.step) * (run.first + j)) * Fraction(t))
+        mpmath.mpc(a)
+        * exact_cis(sign * (Fraction(run.offset) + Fraction(run.step) * (run.first + j)) * Fraction(t))
         for sign, amps in ((1, run.amps), (-1, mirror))
         for j, a in enumerate(amps)
     )
@@ -47,7 +49,12 @@ def test_horner_has_the_bits_of_the_plain_loop(rng, lines):
 
 def test_cis_is_within_its_bound(rng):
     eighths = np.arange(-9, 10) / 8
-    turns = np.r_[rng.uniform(-1, 1, 3000), eighths + 1e-17, np.nextafter(eighths, 9), 10.0 ** rng.uniform(-320, 308, 300)]
+    turns = np.r_[
+        rng.uniform(-1, 1, 3000),
+        eighths + 1e-17,
+        np.nextafter(eighths, 9),
+        10.0 ** rng.uniform(-320, 308, 300),
+    ]
     errors = [mpmath.mpc(found) - exact_cis(x) for x, found in zip(turns, cis(turns))]
     assert max(max(abs(e.real), abs(e.imag)) for e in errors) <= 2.0**-52
 
@@ -61,7 +68,9 @@ def test_nan_reaches_only_its_own_output():
 @pytest.mark.parametrize("mirror", [None, "conjugate", 0, 1, 40])
 @pytest.mark.parametrize(("offset", "first"), [(0.0, 1), (441.37, 0), (-17.3, -1000)])
 def test_the_error_is_within_the_bound_at_any_time(rng, lines, mirror, offset, first):
-    run = Run(offset, 27.123, paired(rng, lines), first, paired(rng, mirror) if isinstance(mirror, int) else mirror)
+    run = Run(
+        offset, 27.123, paired(rng, lines), first, paired(rng, mirror) if isinstance(mirror, int) else mirror
+    )
     t = np.r_[0.0, rng.uniform(-1, 1, 4) * [1e-3, 1, 1e6, 1e12], 1e200]
     for instant, found in zip(t, each(run, t)):
         exact = exact_sum(run, instant)
@@ -94,7 +103,9 @@ def test_instants_of_any_shape(rng):
     run, t = Run(3.1, 0.77, paired(rng, 5)), rng.normal(size=(3, 5, 2)).transpose(1, 2, 0)
     expected = each(run, t.ravel()).reshape(t.shape)
     assert_same_bits(each(run, t), expected)
-    assert_same_bits(numba.njit(lambda run, t, out: each(run, t, out))(run, t, np.empty(t.shape, complex, "F")), expected)
+    assert_same_bits(
+        numba.njit(lambda run, t, out: each(run, t, out))(run, t, np.empty(t.shape, complex, "F")), expected
+    )
     assert each(run, 2.5).shape == ()
 
 
@@ -111,7 +122,10 @@ def test_each_needs_no_memory_beyond_its_output():
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: each(Run(1, 1, [1]), np.r_[np.zeros(20_000), np.nan, np.inf].astype("f4"), threads=3), "nan at flat index 20000"),
+        (
+            lambda: each(Run(1, 1, [1]), np.r_[np.zeros(20_000), np.nan, np.inf].astype("f4"), threads=3),
+            "nan at flat index 20000",
+        ),
         (lambda: at(Run(0, 1e200, [1]), 1e200), "phase .* overflows"),
         (lambda: each(Run(1, 1, [1e308, 1e308]), [0]), "reach overflows"),
         (lambda: bound(Run(1, 1, [1e308], mirror="conjugate")), "reach overflows"),
@@ -137,9 +151,14 @@ def test_a_run_owns_its_amplitudes_and_pickles():
     assert at(pickle.loads(pickle.dumps(run)), 0.0) == 6
 
 
-@pytest.mark.parametrize(("rate", "start"), [(44100, 0), (48000, 48000 * 3600), (0.1, -(2**52)), (1e-300, 99)])
+@pytest.mark.parametrize(
+    ("rate", "start"), [(44100, 0), (48000, 48000 * 3600), (0.1, -(2**52)), (1e-300, 99)]
+)
 def test_render_reduces_phases_from_the_exact_instant(rng, rate, start):
-    runs = [Run(440.1, 440.1, paired(rng, 7), 0, "conjugate"), Run(1e5, -3.3, paired(rng, 3), -2, paired(rng, 5))]
+    runs = [
+        Run(440.1, 440.1, paired(rng, 7), 0, "conjugate"),
+        Run(1e5, -3.3, paired(rng, 3), -2, paired(rng, 5)),
+    ]
     for n, found in enumerate(render(runs, rate, 5, start), start):
         exact = sum(exact_sum(run, Fraction(n) / Fraction(rate)) for run in runs)
         assert abs(mpmath.mpc(found) - exact) <= sum(map(bound, runs))
@@ -149,5 +168,7 @@ def test_render_in_any_blocks(rng):
     runs = [Run(f, f, paired(rng, 11), mirror="conjugate") for f in (110.0, 277.2)]
     whole, cuts = render(runs, 44100, 3000, 10**9), [0, 1, 64, 65, 700, 700, 3000]
     assert whole.dtype == np.float64
-    assert_same_bits(np.concatenate([render(runs, 44100, b - a, 10**9 + a) for a, b in zip(cuts, cuts[1:])]), whole)
+    assert_same_bits(
+        np.concatenate([render(runs, 44100, b - a, 10**9 + a) for a, b in itertools.pairwise(cuts)]), whole
+    )
     assert_same_bits(render([], 8000, 3), np.zeros(3))
