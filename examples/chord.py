@@ -28,7 +28,8 @@ def main() -> None:
     with wave.open(path, "wb") as file:
         file.setparams((1, 2, RATE, len(n), "NONE", ""))
         file.writeframes(np.rint(samples * 30_000 / np.abs(samples).max()).astype(np.int16).tobytes())
-    print(f"{path}: {sum(map(spectral.steps, runs))} lines, within {sum(map(spectral.bound, runs)):.0e} before rounding")
+    lines, error = sum(map(spectral.steps, runs)), sum(map(spectral.bound, runs))
+    print(f"{path}: {lines} lines, within {error:.0e} before rounding to 16 bits")
 
 
 if __name__ == "__main__":

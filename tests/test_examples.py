@@ -16,14 +16,21 @@ EXAMPLES = ROOT / "examples"
 @pytest.mark.parametrize("path", sorted(EXAMPLES.glob("*.ipynb")), ids=lambda path: path.stem)
 def test_a_notebook_runs_and_plots(path):
     notebook = nbclient.execute(nbformat.read(path, 4), cwd=EXAMPLES, timeout=900)
-    assert any("image/png" in output.get("data", ()) for cell in notebook.cells for output in cell.get("outputs", ()))
+    assert any(
+        "image/png" in output.get("data", ()) for cell in notebook.cells for output in cell.get("outputs", ())
+    )
 
 
 def test_the_chord_has_its_notes(tmp_path):
     finish(start_python(EXAMPLES / "chord.py", tmp_path / "chord.wav"))
     with wave.open(str(tmp_path / "chord.wav")) as file:
         second = np.frombuffer(file.readframes(file.getframerate()), np.int16)
-    assert sorted(np.argsort(np.abs(np.fft.rfft(second * np.hanning(len(second)))))[-4:]) == [220, 277, 330, 440]
+    assert sorted(np.argsort(np.abs(np.fft.rfft(second * np.hanning(len(second)))))[-4:]) == [
+        220,
+        277,
+        330,
+        440,
+    ]
 
 
 def test_the_derivatives_of_the_bundle_adjuster(rng):
@@ -31,7 +38,10 @@ def test_the_derivatives_of_the_bundle_adjuster(rng):
     scene = scene._replace(cameras=scene.cameras + np.r_[np.zeros(7), 0.1, 0.01])
     dy, dz = 1e-6 * rng.normal(size=(20, 3)), 1e-6 * rng.normal(size=(6, 9))
     _, e, f = linearise(scene)
-    ahead, behind = (linearise(scene._replace(points=scene.points + k * dy, cameras=scene.cameras + k * dz))[0] for k in (1, -1))
+    ahead, behind = (
+        linearise(scene._replace(points=scene.points + k * dy, cameras=scene.cameras + k * dz))[0]
+        for k in (1, -1)
+    )
     expected = e @ dy[scene.point_index, :, None] + f @ dz[scene.camera_index, :, None]
     np.testing.assert_allclose((ahead - behind) / 2, expected[..., 0], atol=1e-11)
 

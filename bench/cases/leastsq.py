@@ -78,7 +78,7 @@ for n, m in (20_000, 8), (5000, 37), (2000, 256), (500, 1000):
         n,
         m,
         targets={"plain loop": 5},
-        flops=2 * n * m * (m + 1),
+        flops=n * m * (m + 2),
         fused=False,
     )
 SIZES = [(10**6, 8, 1), (10**6, 32, 4), (10**5, 256, 16), (20_000, 1000, 1)]
@@ -105,7 +105,6 @@ for size in SIZES:
         _exact,
         size,
         targets={"np.linalg.lstsq": 1},
-        flops=4 * size[0] * size[1] * (size[1] + 2 * size[2]),
     )
 add("leastsq", f"chunks of 100 rows {SIZES[1]}", _chunked, SIZES[1], targets={"one call": 0.5})
 for size in SIZES[:3]:

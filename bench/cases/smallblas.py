@@ -128,10 +128,8 @@ for shape in SHAPES:
         shape=shape,
         targets={"Ceres tiles": 3, "libxsmm": 2 if tiny else None},
     )
-for n in 16, 33, 48, 64:
-    _add_case(
-        f"stack of 8, {n}x{n}", _plain, (n,) * 3, 8, shape=(n,) * 3, count=8, targets={"np.matmul": 1.2}
-    )
+for n in 16, 25, 33, 48, 64:
+    _add_case(f"stack {(n,) * 3}", _assign, (n,) * 3, False, shape=(n,) * 3, targets={"np.matmul": 1.2})
 for n, target in (200, 1), (1001, 0.9):
     _add_case(f"one {n}x{n}", _plain, (n,) * 3, 1, shape=(n,) * 3, count=1, targets={"np.matmul": target})
 add(

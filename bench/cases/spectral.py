@@ -15,7 +15,8 @@ def _each(rng, lines):
         return lambda: each(run.offset, run.step, amps, 0, None, t, out)
 
     def nufft():
-        plan = optional("finufft").Plan(2, (lines,), eps=1e-15, isign=1, nthreads=1)
+        # The finest precision that it accepts for this size.
+        plan = optional("finufft").Plan(2, (lines,), eps=lines * 2.0**-52, isign=1, nthreads=1)
 
         def call():  # with the centre frequency left out, which favours it
             plan.setpts(2 * np.pi * run.step * t)

@@ -44,7 +44,7 @@ FIRST_CALLS = {
 
 def _seconds(before, timed, cache=None):
     code = f"import time\n{before}\nstart = time.perf_counter()\n{timed}\nprint(time.perf_counter() - start)"
-    env = os.environ | ({"NUMBA_CACHE_DIR": cache} if cache else {})
+    env = os.environ | {"PYTHONDONTWRITEBYTECODE": ""} | ({"NUMBA_CACHE_DIR": cache} if cache else {})
     return float(subprocess.check_output([sys.executable, "-c", code], env=env))
 
 
@@ -55,6 +55,8 @@ def _first_call(rng, imports, call, cold):
         with tempfile.TemporaryDirectory() as cache:
             return _seconds(before, call, cache)
 
+    if not cold:
+        _seconds(before, call)
     return [SelfTimed(from_nothing if cold else lambda: _seconds(before, call))]
 
 

@@ -80,6 +80,9 @@ class _FormLibrary(_EmittedLibrary):
 
 
 class _InnerLibrary(_FormLibrary):
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+
     def _optimize_final_module(self) -> None:
         """The caller's pass covers this code."""
 

@@ -13,7 +13,7 @@ Result = TypeVar("Result")
 
 MAX_THREADS = 1024
 #: Nanoseconds of work that repay waking one more thread.
-_WORTH_A_THREAD = 100_000
+_WORTH_A_THREAD = 200_000
 #: Python sees Ctrl-C only between tasks, so none should take longer than this many nanoseconds.
 LONGEST_TASK = 50_000_000
 
@@ -66,7 +66,7 @@ def spread(
     if (workers == 1 and nanoseconds < LONGEST_TASK) or count <= grain:
         return [task(0, count)]
     # A few pieces for each thread even out late starts and unequal cores.
-    turns = min(4, 1 + int(nanoseconds / (10 * _WORTH_A_THREAD * workers))) if workers > 1 and not even else 1
+    turns = min(4, 1 + int(nanoseconds / (5 * _WORTH_A_THREAD * workers))) if workers > 1 and not even else 1
     grains = -(-count // grain)
     pieces = min(grains, workers * max(turns, 1 + int(nanoseconds / (LONGEST_TASK * workers))))
     waiting = iter(range(pieces))

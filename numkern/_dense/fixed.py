@@ -7,7 +7,7 @@ from numkern._core.tile import tile_product
 from numkern._core.views import View
 from numkern._dense.product import ADD, ASSIGN
 
-#: The largest size of a fixed product. Beyond it, unrolling gains nothing on the blocked product.
+#: The largest size of a fixed product, on every CPU.
 FIXED_LIMIT = 32
 
 

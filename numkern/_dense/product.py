@@ -6,7 +6,7 @@ import numpy as np
 
 from numkern._core.compiler import Constant, by_type, kernel
 from numkern._core.lanes import Lanes, Shape, full
-from numkern._core.memory import load, load_whole, store, store_whole
+from numkern._core.memory import load, load_whole, prefetch, store, store_whole
 from numkern._core.threads import spread
 from numkern._core.tile import FLAT_TILE, NARROW_TILE, SQUARE, TILE, VECTOR, tile_product
 from numkern._core.views import DenseMatrix, DenseVector, Matrix, View, dense, is_dense, scratch, sized
@@ -21,8 +21,10 @@ TERM_COST = 0.02
 
 # A packed block of b stays in the second cache level, and a strip of a in the first.
 _DEPTH, _COLUMNS, _ROWS = 256, 192, 1024
-_FITS_UNPACKED = 104 * 104
-_ROW_SPAN, _ROW_STREAMS = 2048, 8
+_FITS_UNPACKED, _SMALL = 104 * 104, 56
+_ROW_SPAN, _ROW_STREAMS, _LONG_ROW, _CACHED = 4096, 8, 64, 1 << 20
+#: The hardware does not foresee the next rows of an output when they are this many bytes apart.
+_FAR_APART = 2500
 
 
 @kernel(inline=True)
@@ -50,11 +52,13 @@ def update_tile(c: View, a: View, b: View, mode: int, shape: Shape, fused: Const
 def sweep(c: Matrix, a: Matrix, b: View, mode: int, fused: Constant) -> None:
     """The product of operands that are in cache, where they lie. `b` is dense."""
     i, columns = 0, c.shape[1]
-    while len(c) - i > (
-        TILE.rows // 2 if columns > TILE.width else FLAT_TILE.rows if columns > VECTOR.width else 0
-    ):
+    flat_rows = TILE.rows // 2 if columns > TILE.width else FLAT_TILE.rows if columns > VECTOR.width else 0
+    while len(c) - i > flat_rows:
         j = 0
         while columns - j > NARROW_TILE.width:
+            for below in range(TILE.rows, 2 * TILE.rows if c.strides[0] > _FAR_APART else 0):
+                for offset in range(0, 8 * TILE.width, 64):
+                    prefetch(c[i + below :, j:], offset)
             update_tile(c[i:, j:], a[i:], b[:, j:], mode, TILE, fused)
             j += TILE.width
         if j < columns:
@@ -71,6 +75,8 @@ def turned_product(sums: Lanes, x: Matrix, a: View, fused: Constant) -> Lanes:
     square = scratch(SQUARE.rows, SQUARE.width, np.float64)
     edge = a.shape[1] & -SQUARE.width
     for p in range(0, edge, SQUARE.width):
+        for row in range(SQUARE.rows if a.shape[1] > _LONG_ROW else 0):
+            prefetch(a[row:, p:], 8 * _LONG_ROW)
         store_whole(square, load(sized(a[:, p:], (len(a), SQUARE.width)), SQUARE).T)
         sums = tile_product(sums, x[:, p:], square, fused)
     if edge < a.shape[1]:
@@ -93,6 +99,9 @@ def _one_row(c: Matrix, x: Matrix, b: Matrix, mode: int, fused: Constant) -> Non
             store_whole(sums[:, q:], start)
         for p in range(0, len(b) if is_dense(b) else 0, _ROW_STREAMS):
             for q in range(0, sums.shape[1], FLAT_TILE.width):
+                for row in range(p, p + _ROW_STREAMS if b.size > _CACHED else p):
+                    for offset in range(0, 8 * FLAT_TILE.width, 64):
+                        prefetch(b[row:, j + q :], 8 * _LONG_ROW + offset)
                 some = load_whole(sums[:, q:], FLAT_TILE.row)
                 store_whole(
                     sums[:, q:], tile_product(some, x[:, p:], dense(b)[p : p + _ROW_STREAMS, j + q :], fused)
@@ -141,11 +150,16 @@ def _multiply(c: Matrix, a: Matrix, b: Matrix, mode: int, fused: Constant) -> No
         return
     if len(c) > 1 and (c.shape[1] == 1 or (is_dense(c.T) and not is_dense(c))):
         c, a, b = c.T, b.T, a.T  # lanes run along the output's memory; a product commutes exactly
-    if len(c) == 1 and (is_dense(b) or is_dense(b.T)):
+    if len(c) == 1 and (c.shape[1] > VECTOR.width if is_dense(b) else is_dense(b.T)):
         _one_row(c, a, b, mode, fused)
         return
     if len(b) == 0 or (is_dense(b) and b.size <= _FITS_UNPACKED):
         sweep(c, a, dense(b), mode, fused)
+        return
+    if max(b.shape) <= _SMALL:
+        turned = scratch(_SMALL, _SMALL, np.float64)[: len(b), : b.shape[1]]
+        copy(turned, b)
+        sweep(c, a, turned, mode, fused)
         return
     depth, columns = min(len(b), _DEPTH), min(c.shape[1], _COLUMNS)
     staged = min(len(c), _ROWS) if len(b) > depth and mode in (ADD, SUBTRACT) else 0

@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from numkern._core.inputs import Array
+from numkern._dense.cholesky import factor, solve_factored
+from numkern._dense.product import ASSIGN, multiply_fused
 from numkern.leastsq import NormalEquations
-from numkern.smallblas import matvec, solve_spd
 
 #: Sums of squares below this share of the total are beyond a float32 basis, and count as equal.
 RESOLUTION = 1e-11
@@ -14,7 +15,9 @@ RESOLUTION = 1e-11
 
 def inner(a: Array, b: Array) -> float:
     """A dot product in a fixed order."""
-    return float(matvec(a[None], b, threads=1)[0])
+    out = np.empty((1, 1))
+    multiply_fused(out, a[None], b[:, None], ASSIGN)
+    return float(out[0, 0])
 
 
 class Criterion(NamedTuple):
@@ -46,11 +49,10 @@ def prune(
     roots = np.sqrt(gram.diagonal())
     # The small ridge keeps a nearly dependent set solvable. Only the ranking comes from here.
     identity = np.eye(len(roots))
-    inverse = solve_spd(
-        gram / np.outer(roots, roots) + 1e-13 * identity,
-        np.c_[identity, sums.cross[:, 0] / roots],
-        threads=threads,
-    )
+    u, inverse = gram / np.outer(roots, roots) + 1e-12 * identity, np.c_[identity, sums.cross[:, 0] / roots]
+    if factor(u, np.zeros(len(u)), threads) < len(u):
+        raise np.linalg.LinAlgError("the terms are dependent to working precision: lower max_terms")
+    solve_factored(u, inverse, threads)
     inverse, coefficients = inverse[:, :-1], inverse[:, -1]
     alive, losses = list(range(1, len(roots))), np.zeros(len(roots))
     best, kept = criterion(rss, len(roots), total), list(alive)

@@ -1,7 +1,5 @@
 """Independent eigenvectors for values that inverse iteration cannot tell apart."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from numkern._core.errors import FactorError
@@ -16,14 +14,14 @@ _CLUSTER = 2.0**17
 _INDEPENDENT, _COPY = 0.1, 1e-6
 
 
-def _clusters(values: Array, gap: float) -> Iterator[Array]:
-    def runs(members: Array, coordinate: Array) -> list[Array]:
-        members = members[np.argsort(coordinate[members], kind="stable")]
-        edges = np.flatnonzero(np.r_[True, np.diff(coordinate[members]) > gap, True])
-        return [members[edges[i] : edges[i + 1]] for i in np.flatnonzero(np.diff(edges) > 1)]
-
-    for strip in runs(np.arange(len(values)), values.real):
-        yield from map(np.sort, runs(strip, values.imag))
+def _clusters(values: Array, gap: float) -> list[Array]:
+    """Split at each wide gap between real parts, and then between imaginary parts."""
+    by_real, strips = np.argsort(values.real, kind="stable"), np.zeros(len(values), np.int64)
+    strips[by_real[1:]] = np.cumsum(np.diff(values.real[by_real]) > gap)
+    order = np.lexsort((values.imag, strips))
+    joined = (np.diff(strips[order]) == 0) & (np.diff(values.imag[order]) <= gap)
+    runs = np.split(order, 1 + np.flatnonzero(~joined)) if joined.any() else []
+    return [np.sort(members) for members in runs if len(members) > 1]
 
 
 class _Basis:

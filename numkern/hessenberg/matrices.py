@@ -11,7 +11,7 @@ from numkern._core.errors import InputError
 from numkern._core.exponents import scaled
 from numkern._core.inputs import FLOAT64, Array, converted, finite, ranked
 from numkern._core.lanes import Shape, full, lane_numbers, larger, select
-from numkern._core.memory import load, load_whole, store_whole
+from numkern._core.memory import load, load_whole, prefetch, store_whole
 from numkern._core.views import Matrix, dense, is_dense, scratch
 from numkern._dense.copying import copy, fill
 from numkern._dense.householder import hessenberg_form
@@ -19,8 +19,8 @@ from numkern._dense.product import ASSIGN, shared_product
 from numkern.hessenberg.guards import moderating
 
 #: The partial sums of a row's magnitudes.
-_PARTIALS = Shape(1, 8)
-_BLOCK = 64
+_PARTIALS = Shape(1, 16)
+_BLOCK, _BYTES_AHEAD = 64, 2048
 
 
 class Reduction(NamedTuple):
@@ -53,9 +53,14 @@ def survey(a: Matrix) -> tuple[float, float, bool]:
             for r in range(len(block)):
                 row = load_whole(sums[r], _PARTIALS)
                 for c in range(0, block.shape[1], _PARTIALS.width):
-                    x = abs(load(block[r, c:], _PARTIALS))
+                    prefetch(block[r, c:], _BYTES_AHEAD)
+                    prefetch(block[r, c:], _BYTES_AHEAD + 64)
+                    x, under = abs(load(block[r, c:], _PARTIALS)), i + r - 1 - j - c
                     row, size = row + x, larger(x, size)
-                    below = larger(select(lane_numbers(_PARTIALS) < i + r - 1 - j - c, x, 0.0), below)
+                    if under >= _PARTIALS.width:
+                        below = larger(x, below)
+                    elif under > 0:
+                        below = larger(select(lane_numbers(_PARTIALS) < under, x, 0.0), below)
                 store_whole(sums[r], row)
         for r in range(i, min(i + _BLOCK, len(a))):
             row_sum = total(load_whole(sums[r - i], _PARTIALS))

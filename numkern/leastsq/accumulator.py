@@ -16,8 +16,6 @@ from numkern.leastsq.solving import solve_sums
 from numkern.leastsq.stream import Range, Stream
 from numkern.leastsq.system import Solution, Sums
 
-#: The most entries of a Gram matrix and its cross term: 1 GiB of float64.
-ENTRY_LIMIT = 2**27
 ROW_LIMIT = 2**62
 #: Whether the target is 1-D, by its stored rank. It is 0 before the first chunk.
 _TARGET_RANKS = None, True, False
@@ -65,11 +63,6 @@ class NormalEquations:
         origin: tuple[ArrayLike, ArrayLike] | None = None,
     ) -> None:
         m, p = integer(m, "m", 0, ROW_LIMIT), integer(p, "p", 0, ROW_LIMIT)
-        if (m + 1) * (m + p + 1) > ENTRY_LIMIT:
-            size = f"{8 * m * (m + p) / 2**30:,.1f} GiB"
-            raise ValueError(
-                f"m = {m:,} and p = {p:,} need {size} for each partial sum, and the limit is 1 GiB"
-            )
         if summation not in SUMMATIONS:
             raise ValueError(f"summation must be one of {SUMMATIONS}, got {summation!r}")
         if summation == ROW and first_row:

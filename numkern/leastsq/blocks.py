@@ -59,8 +59,8 @@ def _column_sums(high: DenseMatrix, count: int, columns: int) -> tuple[Lanes, La
 
 @kernel(inline=True)
 def _carry(sums: Lanes, earlier: DenseStack, node: DenseStack, i: int, j: int, end: int) -> None:
-    """Add the finished subtrees on the left, smallest first, and store as much as fits above row `end`."""
-    for level in range(len(earlier)):
+    """Add the finished subtrees on the left, from the last, and store as much as fits above row `end`."""
+    for level in range(len(earlier) - 1, -1, -1):
         sums = load(earlier[level, i:, j:], sums.shape) + sums
     store(node[0, i:end, j:], sums)
 
@@ -68,7 +68,7 @@ def _carry(sums: Lanes, earlier: DenseStack, node: DenseStack, i: int, j: int, e
 @kernel(inline=True)
 def _carry_pair(sums: Pair, earlier: DenseStack, node: DenseStack, i: int, j: int, end: int) -> None:
     shape = sums[0].shape
-    for level in range(0, len(earlier), 2):
+    for level in range(len(earlier) - 2, -1, -2):
         sums = add((load(earlier[level, i:, j:], shape), load(earlier[level + 1, i:, j:], shape)), sums)
     store(node[0, i:end, j:], sums[0])
     store(node[1, i:end, j:], sums[1])

@@ -11,9 +11,9 @@ from numkern._core.across import any_lane
 from numkern._core.compiler import kernel
 from numkern._core.inputs import FLOAT32, FLOAT64, Array, converted, numbers
 from numkern._core.lanes import full
-from numkern._core.memory import load, prefetch, store
+from numkern._core.memory import load, load_whole, prefetch, store, store_whole
 from numkern._core.tile import VECTOR
-from numkern._core.views import AnyMatrix, DenseMatrix, Vector, View
+from numkern._core.views import AnyMatrix, DenseMatrix, Vector, View, dense, is_dense
 from numkern.leastsq.packing import Chunk
 from numkern.leastsq.rowwise import as_columns, columns
 
@@ -84,7 +84,14 @@ def check_values(chunk: Chunk, first_in_chunk: int, first_in_stream: int) -> Non
 @kernel(inline=True)
 def _copy_checked(raw: DenseMatrix, source: AnyMatrix, gate: Vector) -> bool:
     probe, width = full(VECTOR, False), source.shape[1]
-    for j in range(0, width, VECTOR.width):
+    edge = width & -VECTOR.width if len(gate) == 0 and is_dense(source) else 0
+    for k in range(len(source) if edge else 0):
+        for j in range(0, edge, VECTOR.width):
+            prefetch(source[k, j:], _BYTES_AHEAD)
+            x = load_whole(dense(source)[k, j:], VECTOR)
+            store_whole(raw[k, j:], x)
+            probe |= x - x != 0.0
+    for j in range(edge, width, VECTOR.width):
         for k in range(len(source)):
             prefetch(source[k, j:], _BYTES_AHEAD)
             x = load(source[k, j:], VECTOR) if len(gate) == 0 or gate[k] != 0.0 else full(VECTOR, 0.0)

@@ -5,7 +5,6 @@ import copy
 import functools
 import itertools
 import sys
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ import numpy as np
 from numkern._core.extras import extra
 from numkern._core.inputs import FLOAT64, numbers
 from numkern.leastsq.accumulator import NormalEquations
+from numkern.leastsq.system import Sums
 
 _FAN_IN = 4
 
@@ -83,18 +83,17 @@ class Partitions:
                 self._origin = self._dask.delayed(_first_counted)(*piece).compute()
         return self._origin or (np.zeros(m), np.zeros(p))
 
-    def accumulated(
-        self, label: str, *settings: Any, rows: Callable[..., Any] | None = None
-    ) -> NormalEquations:
-        delayed = self._dask.delayed
-        origin = self._find_origin(*settings[:2]) if NormalEquations(*settings).intercept else None
+    def sums(self, label: str, m: int, p: int, summation: str, intercept: bool, rows: Any = None) -> Sums:
+        delayed, settings = self._dask.delayed, (m, p, summation, intercept)
+        NormalEquations(*settings)  # refuses a size here, and not on a worker
+        origin = self._find_origin(m, p) if intercept else None
         level = [
             delayed(functools.partial(_summed, settings, start, origin, rows, self._threads))(*piece)
             for start, piece in zip(self._starts, self._pieces)
         ]
         while len(level) > 1:
             level = [delayed(_merged)(*level[i : i + _FAN_IN]) for i in range(0, len(level), _FAN_IN)]
-        return self._computed(level[0], label) if self._progress else level[0].compute()
+        return (self._computed(level[0], label) if self._progress else level[0].compute())._sums()
 
     def _computed(self, total: Any, label: str) -> Any:
         client = None

@@ -12,8 +12,8 @@ from numkern.leastsq.blocks import DOUBLE_DOUBLE, SQUARES
 from numkern.leastsq.chunks import ABSENT
 from numkern.leastsq.packing import Chunk
 from numkern.leastsq.pivoted import factorise, substitute, subtract_product
+from numkern.leastsq.stream import Stream
 from numkern.leastsq.system import EPS, Sums
-from numkern.leastsq.tree import Summer
 
 #: The rounding noise of the inputs themselves, relative to a column's norm before the shift.
 _INPUT_NOISE = 8 * EPS
@@ -58,8 +58,10 @@ def _shares(weights: Array, basic: Array, threads: int | None) -> Array:
     primal = weights.shape[1] <= len(weights)
     design, target = (weights, basic) if primal else (weights.T, np.empty((weights.shape[1], 0)))
     n = design.shape[1]
-    summer = Summer(n, target.shape[1], DOUBLE_DOUBLE, False)
-    a, right = _system(summer.total(Chunk(design, target, ABSENT, ABSENT), threads), np.ones(n))
+    stream = Stream(n, target.shape[1], DOUBLE_DOUBLE, False)
+    a, right = _system(
+        stream.sums_at_once(Chunk(design, target, ABSENT, ABSENT), False, threads).node, np.ones(n)
+    )
     u, order = factorise(a, a[0].diagonal() * (64 * EPS * EPS), n)
     if u.shape[1] < n:
         return np.full((weights.shape[1], basic.shape[1]), np.nan)

@@ -1,7 +1,7 @@
 """`lstsq`: the passes over an input that can be read again."""
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,10 +12,13 @@ from numkern._core.inputs import FLOAT64, Array, numbers, real
 from numkern._dense.product import DEDUCT, multiply_fused
 from numkern.leastsq import cluster
 from numkern.leastsq.accumulator import NormalEquations
-from numkern.leastsq.blocks import DOUBLE_DOUBLE, PAIRWISE
+from numkern.leastsq.blocks import DOUBLE_DOUBLE, PAIRWISE, SQUARES
+from numkern.leastsq.chunks import checked_chunk
+from numkern.leastsq.packing import BLOCK
 from numkern.leastsq.rowwise import as_columns
 from numkern.leastsq.solving import PrecisionError, solve_sums
-from numkern.leastsq.system import Solution
+from numkern.leastsq.stream import Stream
+from numkern.leastsq.system import Solution, Sums
 
 #: A first pass whose estimated error is larger is repeated in double-double.
 _GOOD_ENOUGH = 1e-10
@@ -26,33 +29,32 @@ Rows = Callable[[Any, Any], tuple[Any, Any]]
 
 
 class _Table:
-    """Rows on this machine, read in slices unless they are one array already."""
+    """Rows on this machine, read in slices unless they are arrays already."""
 
     def __init__(self, design: Any, target: Any, weight: Any, threads: int | None, progress: bool) -> None:
-        self._columns, self._threads, self._progress = (design, target, weight), threads, progress
-        whole = isinstance(design, np.ndarray) and isinstance(target, np.ndarray) and not progress
-        self._step = (
-            max(1, design.shape[0]) if whole else 256 * (1 + _READ_AT_ONCE // (256 * design.shape[1] + 1))
-        )
+        self._columns: list[Any] = [design, target, weight]
+        self._threads, self._progress = threads, progress
 
-    def _slices(self, step: int) -> Iterator[list[Any]]:
-        for start in range(0, max(1, self._columns[0].shape[0]), step):
-            yield [x if x is None else getattr(x, "iloc", x)[start : start + step] for x in self._columns]
+    def sums(
+        self, label: str, m: int, p: int, summation: str, intercept: bool, rows: Rows | None = None
+    ) -> Sums:
+        design, target, weight = self._columns
+        if type(design) is type(target) is np.ndarray and not (rows or self._progress):
+            chunk, vector = checked_chunk(design, target, None, weight, m, p)
+            return Stream(m, p, summation, intercept).sums_at_once(chunk, vector, self._threads)
+        total, (count, columns) = NormalEquations(m, p, summation, intercept), design.shape
+        step = BLOCK * max(1, (_CACHED if rows else _READ_AT_ONCE) // (BLOCK * (columns + p + 1)))
+        with progress_bar(self._progress, count, label, "row") as advance:
+            for start in range(0, max(1, count), step):
+                d, r, w = (_sliced(x, start, start + step) for x in self._columns)
+                d, r = rows(d, r) if rows else (d, r)
+                total.accumulate(d, r, weight=w, threads=self._threads)
+                advance(len(d))
+        return total._sums()
 
-    def accumulated(self, label: str, *settings: Any, rows: Rows | None = None) -> NormalEquations:
-        total = NormalEquations(*settings)
-        step = (
-            min(self._step, 256 * (1 + _CACHED // (256 * self._columns[0].shape[1] + 1)))
-            if rows
-            else self._step
-        )
-        with progress_bar(self._progress, self._columns[0].shape[0], label, "row") as advance:
-            for design, target, weight in self._slices(step):
-                total.accumulate(
-                    *(rows(design, target) if rows else (design, target)), None, weight, threads=self._threads
-                )
-                advance(len(design))
-        return total
+
+def _sliced(rows: Any, start: int, stop: int) -> Any:
+    return rows if rows is None else getattr(rows, "iloc", rows)[start:stop]
 
 
 def _sliceable(value: Any, name: str) -> Any:
@@ -67,14 +69,15 @@ def _sliceable(value: Any, name: str) -> Any:
 class _Residuals:
     """Maps rows to their residuals, as the targets of a design without columns."""
 
-    def __init__(self, unknowns: Array, origin: tuple[Array, Array] | None) -> None:
+    def __init__(self, unknowns: Array, origin: Array) -> None:
         self._unknowns, self._origin = unknowns, origin
 
     def __call__(self, design: Any, target: Any) -> tuple[Array, Array]:
         rows = numbers(design, FLOAT64, "design").astype(FLOAT64, copy=False)
         residuals = as_columns(numbers(target, FLOAT64, "target"), "target").astype(FLOAT64)
-        if self._origin is not None:
-            rows, residuals = rows - self._origin[0], (residuals - self._origin[1]) - self._unknowns[-1]
+        if len(self._origin):
+            m = rows.shape[1]
+            rows, residuals = rows - self._origin[:m], (residuals - self._origin[m + 1 :]) - self._unknowns[m]
         multiply_fused(residuals, rows, self._unknowns[: rows.shape[1]], DEDUCT)
         return rows[:, :0], residuals
 
@@ -139,19 +142,19 @@ def lstsq(
         cluster.Partitions(d, r, w, threads, progress) if on_dask else _Table(d, r, w, threads, progress)
     )
 
-    fit, total = None, source.accumulated("sums", m, p, PAIRWISE, intercept)
-    with contextlib.suppress(PrecisionError):
-        fit = solve_sums(total._sums(), ridge, threads)
-    if fit is None or fit.dropped or fit.solution.error > _GOOD_ENOUGH:
-        total = source.accumulated("double-double sums", m, p, DOUBLE_DOUBLE, intercept)
-        fit = solve_sums(total._sums(), ridge, threads)
+    fit = None
+    if ridge or d.shape[0] >= m:  # fewer rows than columns are sure to need the second pass
+        sums = source.sums("sums", m, p, PAIRWISE, bool(intercept))
+        with contextlib.suppress(PrecisionError):
+            fit = solve_sums(sums, ridge, threads, _GOOD_ENOUGH)
+    if fit is None:
+        sums = source.sums("double-double sums", m, p, DOUBLE_DOUBLE, bool(intercept))
+        fit = solve_sums(sums, ridge, threads)
     solution = fit.solution
     if np.isnan(solution.rss).any():
-        squares = (
-            source.accumulated("residuals", 0, p, rows=_Residuals(fit.shifted, total.origin))
-            ._sums()
-            .node[0, 0]
-        )
+        squares = source.sums("residuals", 0, p, PAIRWISE, False, _Residuals(fit.shifted, sums.origin)).node[
+            0, SQUARES
+        ]
         rss = np.where(np.isnan(solution.rss), squares, solution.rss)
         solution = solution._replace(rss=rss if len(r.shape) == 2 else float(rss[0]))
     return solution

@@ -81,6 +81,8 @@ def gather(panels: DenseVector, first_column: int, source: AnyMatrix, rows: Inte
                     slot[k, 0] = part[k, 0]
             elif turn:
                 for k in range(0, count, SQUARE.rows):
+                    for coming in range(SQUARE.rows, 2 * SQUARE.rows):
+                        prefetch(part[k:, coming:], 0)
                     store(slot[k:], load(dense(part.T)[:, k:], SQUARE).T)
             elif whole and lanes == VECTOR.width and is_dense(part):
                 for k in range(start, stop):

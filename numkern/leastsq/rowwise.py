@@ -9,15 +9,18 @@ from numpy.typing import ArrayLike
 from numkern._core.compiler import by_type, jittable, kernel
 from numkern._core.errors import InputError
 from numkern._core.inputs import FLOAT64, Array, converted, numbers, output, ranked
+from numkern._core.lanes import to_bits
 from numkern._core.overlap import overlaps, repeats
 from numkern._core.threads import LONGEST_TASK, is_brief, spread
 from numkern._core.tile import TILE
 from numkern._core.views import AnyMatrix, Matrix, View, as_column
+from numkern._dense.copying import copy
 from numkern._dense.product import CONTINUE, TERM_COST, multiply_unfused
 
 #: Rows of about this many numbers stay in cache from the Gram update to the cross term's.
 _CACHED = 1 << 15
 _CONVERTED_AT_ONCE = 1 << 20
+_WORTH_HALVING = 100
 
 
 @kernel(inline=True)
@@ -36,15 +39,34 @@ _SHAPES = (
 )
 
 
+@kernel(inline=True)
+def _is_symmetric(a: Matrix) -> bool:
+    differences = 0
+    for top in range(0, len(a), 8):
+        for j in range(top, len(a)):
+            for i in range(top, min(top + 8, j)):
+                differences |= to_bits(a[i, j]) ^ to_bits(a[j, i])
+    return differences == 0
+
+
 @kernel
 def _accumulate(gram: Matrix, cross: Matrix, design: Matrix, target: Matrix, start: int, stop: int) -> None:
     """Update rows `start` to `stop` of both sums."""
     _check(gram, cross, design, target)
-    step = max(256, _CACHED // max(1, design.shape[1]))
+    m, own = len(gram), gram[start:stop, start:stop]
+    # A product commutes exactly, so a symmetric block stays so, and needs only its upper strips.
+    halved = len(design) >= _WORTH_HALVING and _is_symmetric(own)
+    height = max(1, m) if not halved else TILE.rows if m <= 64 else 2 * TILE.rows if m <= 128 else 64
+    step = max(256, _CACHED // max(1, m))
     for row in range(0, len(design), step):
         rows = design[row : row + step]
-        multiply_unfused(gram[start:stop], rows[:, start:stop].T, rows, CONTINUE)
+        multiply_unfused(gram[start:stop, :start], rows[:, start:stop].T, rows[:, :start], CONTINUE)
+        for i in range(start, stop, height):
+            end = min(i + height, stop)
+            multiply_unfused(gram[i:end, i:], rows[:, i:end].T, rows[:, i:], CONTINUE)
         multiply_unfused(cross[start:stop].T, target[row : row + step].T, rows[:, start:stop], CONTINUE)
+    for i in range(height, len(own), height):
+        copy(own[i : i + height, :i], own[:i, i : i + height].T)
 
 
 @by_type
@@ -100,7 +122,7 @@ def accumulate(
         as_columns(numbers(target, FLOAT64, "target"), "target"),
     )
     (rows, m), p = d.shape, r.shape[1]
-    each_row, clean = TERM_COST * (m + 8) * (m + p), d.dtype is r.dtype is FLOAT64
+    each_row, clean = TERM_COST * m * (m / 2 + p + 8), d.dtype is r.dtype is FLOAT64
     if (clean and is_brief(threads, rows * each_row)) or not rows:
         return _accumulate(*sums, d.astype(FLOAT64, copy=False), r.astype(FLOAT64, copy=False), 0, m)
     if len(r) != rows:

@@ -28,7 +28,6 @@ class Fit(NamedTuple):
     solution: Solution
     #: The unknowns of the shifted rows, a column for each target.
     shifted: Array
-    dropped: bool
 
 
 class PrecisionError(FactorError):
@@ -112,7 +111,8 @@ def _refuse_range(column: int, m: int, n: int, size: float) -> None:
     )
 
 
-def solve_sums(sums: Sums, ridge: float, threads: int | None) -> Fit:
+def solve_sums(sums: Sums, ridge: float, threads: int | None, full_rank_within: float | None = None) -> Fit:
+    """With `full_rank_within`, refuse all but a system of full rank whose error is at most that."""
     node, origin, noise, exact = sums.node, sums.origin, sums.noise, sums.summation == DOUBLE_DOUBLE
     n = node.shape[1] + SQUARES
     m, columns = n - (len(origin) > 0), np.empty((2, node.shape[2]))
@@ -121,20 +121,19 @@ def solve_sums(sums: Sums, ridge: float, threads: int | None) -> Fit:
     norms, unshifted = columns
     if m < n and not norms[m]:
         raise FactorError("no row with a positive weight has been given, so there is no intercept")
-    if not norms[:n].any() and not (ridge and n == 0):
+    if not np.count_nonzero(norms[:n]) and not (ridge and n == 0):
         raise FactorError("the design is empty or all zero: add rows, a ridge or an intercept")
 
-    error, dropped = math.inf, False
+    error, tolerance = math.inf, full_rank_within or TOLERANCE
     if not exact and n:
         x, rank, trace = _try_full_rank(node[0], norms, ridge, m, threads)
         error = 2 * noise * trace
-    if not error <= TOLERANCE:
+    if not error <= tolerance and not full_rank_within:
         x, rank, error = least_norm(sums, norms, unshifted, ridge, threads)
-        dropped = rank < int(np.count_nonzero(norms[:n]))
     # An origin far from the rows spends digits on the distance.
     lost = noise / unshifted[:n].min() if m < n else 0.0
     error = error / math.sqrt(unshifted[n:].min(initial=1.0)) + lost if m < n else error
-    if not error <= TOLERANCE:
+    if not error <= tolerance:
         remedy = "remove or centre the nearly dependent columns, or add a ridge"
         if lost > TOLERANCE or unshifted.min() < 1e-6:
             remedy = "pass an origin that lies among the rows"
@@ -146,4 +145,4 @@ def solve_sums(sums: Sums, ridge: float, threads: int | None) -> Fit:
     if not conclude(node, x, origin, norms, ridge, noise, out):
         raise FactorError("the solution overflows: rescale the design or the target")
     coef, intercept, rss = (x[0, :m, 0], *out[:, 0].tolist()) if sums.vector else (x[0, :m], *out)
-    return Fit(Solution(coef.copy(), intercept, rank, rss, float(error)), x[0], dropped)
+    return Fit(Solution(coef.copy(), intercept, rank, rss, float(error)), x[0])

@@ -12,6 +12,8 @@ from numkern.leastsq.packing import BLOCK, Chunk
 from numkern.leastsq.system import Sums
 from numkern.leastsq.tree import Forest, Subtree, Summer, cover, folded, planted
 
+#: The most entries of a Gram matrix and its cross term: 1 GiB of float64.
+ENTRY_LIMIT = 2**27
 #: Small chunks wait as raw rows until they hold about this many numbers, to share the cost of a call.
 _WAITING = 1 << 16
 
@@ -41,6 +43,11 @@ class Stream:
     """The operations on ranges, for one choice of columns and summation."""
 
     def __init__(self, m: int, p: int, summation: str, intercept: bool) -> None:
+        if (m + 1) * (m + p + 1) > ENTRY_LIMIT:
+            size = f"{8 * m * (m + p) / 2**30:,.1f} GiB"
+            raise ValueError(
+                f"m = {m:,} and p = {p:,} need {size} for each partial sum, and the limit is 1 GiB"
+            )
         self.m, self.p, self.summation, self.intercept = m, p, summation, intercept
         self._summer = Summer(m, p, summation, intercept)
         self._capacity = BLOCK << max(1, _WAITING // (BLOCK * (m + p + 2))).bit_length()
@@ -113,7 +120,7 @@ class Stream:
         return rows.origin if len(rows.origin) or not self.intercept else np.zeros(self._summer.shape[2])
 
     def sums(self, rows: Range) -> Sums:
-        """The total of a settled range."""
+        rows = self.settled(rows)
         origin, nodes = self._shift(rows), [tree.node for tree in rows.forest]
         if len(rows.head):
             nodes.insert(0, self._summer.node(from_raw(rows.head, self.m), origin, (0, 0)))
@@ -121,6 +128,14 @@ class Stream:
             running = nodes.pop() if nodes and self.summation == ROW else None
             nodes.append(self._summer.node(from_raw(rows.tail, self.m), origin, (0, 0), running))
         return Sums(folded(nodes), self.summation, origin, bool(rows.vector))
+
+    def sums_at_once(self, chunk: Chunk, vector: bool, threads: int | None) -> Sums:
+        """The total of a stream that is one chunk."""
+        rows = self.empty(0, _first_counted(chunk) if self.intercept else ABSENT)
+        if not self._summer.is_brief(chunk, threads):
+            return self.sums(self.extended(rows, chunk, threads))._replace(vector=vector)
+        origin = self._shift(rows)
+        return Sums(self._summer.node(chunk, origin, (0, 0)), self.summation, origin, vector)
 
     def merged(self, one: Range, other: Range) -> Range:
         """Two settled neighbours, in either order, as one range."""

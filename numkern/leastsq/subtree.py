@@ -1,4 +1,4 @@
-"""The kernel that packs a run of blocks in turn, and sums them as one complete subtree."""
+"""The kernel that packs a run of blocks in turn, and sums them as a tree."""
 
 import functools
 from typing import Any
@@ -68,7 +68,7 @@ def tree_kernel(summation: str) -> Any:
 
     @kernel
     def sum_tree(chunk: Chunk, origin: Vector, work: DenseVector, out: DenseStack) -> None:
-        """Sum a power of two of blocks, or one short block, into `out`. Row order adds any rows to `out`.
+        """Sum the rows into `out` as if they were a whole stream. Row order adds them to `out` instead.
 
         With an `origin`, which has an entry for each augmented column, there is a column of ones.
         """
@@ -80,7 +80,7 @@ def tree_kernel(summation: str) -> Any:
         roots = reshape(work[words * room :], (1, width // PANEL * PANEL + PANEL))
         stack = reshape(work[words * room + roots.size :], (64 * words, rows, width))
         lists, ahead = scratch(2, BLOCK, np.int64), scratch(2, STATE, np.int64)
-        listed, next_listed, coming = lists[0], lists[1], -1
+        listed, next_listed, coming, depth = lists[0], lists[1], -1, 0
         factors, calls = scratch(2, BLOCK, np.float64), 1
         for j in range(0, width, TILE.width):
             calls += -(-min(rows + SQUARES, j + TILE.width) // TILE.rows) * (BLOCK // STRETCH)
@@ -107,19 +107,21 @@ def tree_kernel(summation: str) -> Any:
                 _scale(panels, width, m, factors[:, :count], origin, len(gate) > 0)
             for j in range(0, width if count % CHAINS.rows else 0, VECTOR.width):
                 store_whole(columns_from(panels[0], j)[count:], full(CHAINS, 0.0))
-            # Block b finishes one subtree for each trailing one in b, and lands on the level above them.
-            level = 0
-            while start // BLOCK >> level & 1 and not in_order:
-                level += 1
-            node = out if stop == len(design) or in_order else stack[level * words : (level + 1) * words]
+            # The stack holds a subtree for each one in the block's number. Its trailing ones are joined now.
+            number, kept = start // BLOCK, 0 if stop == len(design) or in_order else depth
+            while kept and number & 1:
+                number, kept = number >> 1, kept - 1
+            earlier = stack[kept * words : depth * words]
+            node = out if stop == len(design) or in_order else stack[kept * words : (kept + 1) * words]
+            depth = 0 if in_order else kept + 1
             upcoming = BLOCK if 4 * count > BLOCK and width <= WIDEST_FETCHED else 0
             look_at(ahead[0], design[stop : stop + upcoming], calls)
             look_at(ahead[1], target[stop : stop + upcoming], calls)
             if exact:
-                add_exactly(panels, count, counted, stack[: level * words], node, roots)
+                add_exactly(panels, count, counted, earlier, node, roots)
             elif in_order:
-                add_in_order(panels, count, counted, stack[:0], node, ahead)
+                add_in_order(panels, count, counted, earlier, node, ahead)
             else:
-                add_pairwise(panels, count, counted, stack[:level], node, ahead)
+                add_pairwise(panels, count, counted, earlier, node, ahead)
 
     return sum_tree

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from numkern._core.inputs import Array
-from numkern._core.threads import LONGEST_TASK, spread, team
+from numkern._core.threads import LONGEST_TASK, is_brief, spread, team
 from numkern._dense.product import TERM_COST
 from numkern.leastsq.blocks import DOUBLE_DOUBLE, ROW, SQUARES, add_nodes
 from numkern.leastsq.chunks import ABSENT, READ_IN_PLACE, check_values, readable, rows_of
@@ -74,7 +74,7 @@ class Summer:
     def node(
         self, chunk: Chunk, origin: Array, first: tuple[int, int], running: Array | None = None
     ) -> Array:
-        """The node of one complete subtree or short block. `first` numbers its first row for refusals."""
+        """The node of a complete subtree or a whole stream. `first` numbers its first row for refusals."""
         size = work_size(self.shape, 1 if self.summation == ROW else -(-len(chunk.design) // BLOCK))
         try:
             work = self._spare_work.pop()
@@ -88,13 +88,10 @@ class Summer:
             check_values(chunk, *first)
         return out
 
-    def total(self, chunk: Chunk, threads: int | None) -> Array:
-        """The node of a whole stream, without an intercept."""
-        stop = len(chunk.design) // BLOCK * BLOCK
-        forest = self.grown((), chunk, ABSENT, (0, 0), threads)
-        return folded(
-            [*(tree.node for tree in forest), self.node(rows_of(chunk, stop, stop + BLOCK), ABSENT, (0, 0))]
-        )
+    def is_brief(self, chunk: Chunk, threads: int | None) -> bool:
+        """Whether a whole stream is best summed by one call of `node`."""
+        small = len(chunk.design) * self.shape[2] <= _CONVERTED
+        return small and is_brief(threads, len(chunk.design) / BLOCK * self._block_cost)
 
     def release(self) -> None:
         """Give back a large workspace, which is cheap to make again beside the work that needs it."""

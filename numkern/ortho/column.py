@@ -21,7 +21,6 @@ from numkern._core.threads import team
 from numkern._core.tile import VECTOR
 from numkern._core.views import (
     AnyMatrix,
-    DenseMatrix,
     DenseVector,
     Vector,
     View,
@@ -31,13 +30,12 @@ from numkern._core.views import (
     scratch,
     sized,
 )
-from numkern._dense.copying import fill
 from numkern._dense.product import turned_product
 from numkern.ortho.singles import NINTH, NOISE, RELATIVE, check_q, floats, stage, tolerance
 
 #: The columns in a strip, and the partial sums of a norm. Results depend on both.
 _STRIP, _PARTIALS = Shape(1, 8), Shape(1, 32)
-_ROWS, _ROWS_AHEAD = 64, 64
+_ROWS, _TWO_STRIPS = 64, 2 * _STRIP.width
 
 
 class ColumnResult(NamedTuple):
@@ -49,73 +47,50 @@ class ColumnResult(NamedTuple):
 
 
 @kernel(inline=True)
-def _subtract(v: DenseVector, strip: View, negated: DenseVector) -> None:
-    weights, edge = as_column(negated).T, len(v) & -VECTOR.width
-    whole = edge if strip.shape[1] == _STRIP.width else 0
-    for i in range(0, whole, VECTOR.width):
-        rows = sized(strip[i:], (VECTOR.width, _STRIP.width))
-        store_whole(v[i:], turned_product(load_whole(v[i:], VECTOR), weights, rows, True))
-    for i in range(whole, len(v), VECTOR.width):
-        store(v[i:], turned_product(load(v[i:], VECTOR), weights, strip[i:], True))
+def _gathered(sums: tuple[Lanes, ...], x: Lanes, v: float) -> tuple[Lanes, ...]:
+    """Sum 0 gathers each column times v, and sum d each column times the one d further round."""
+    near = fma(x, v, sums[0]), fma(x, rotated(x, 1), sums[1]), fma(x, rotated(x, 2), sums[2])
+    return near + (fma(x, rotated(x, 3), sums[3]), fma(x, rotated(x, 4), sums[4]))
 
 
 @kernel(inline=True)
-def _gather(sums: DenseMatrix, v: DenseVector, strip: View) -> None:
-    """Row 0 of `sums` gathers each column times v, and row d each column times the one d further round."""
-    with_v, first, second, third, fourth = _five(sums)
-    for i in range(len(v)):
-        prefetch(strip[i], _ROWS_AHEAD * strip.strides[0] + 28)
-        x = load(strip[i], _STRIP)
-        with_v, first, second = (
-            fma(x, v[i], with_v),
-            fma(x, rotated(x, 1), first),
-            fma(x, rotated(x, 2), second),
-        )
-        third, fourth = fma(x, rotated(x, 3), third), fma(x, rotated(x, 4), fourth)
-    for row, lanes in enumerate((with_v, first, second, third, fourth)):
-        store_whole(sums[row], lanes)
-
-
-@kernel(inline=True)
-def _five(sums: DenseMatrix) -> tuple[Lanes, ...]:
-    s = _STRIP
-    return (
-        load_whole(sums[0], s),
-        load_whole(sums[1], s),
-        load_whole(sums[2], s),
-        load_whole(sums[3], s),
-        load_whole(sums[4], s),
-    )
+def _advance(sums: Any, v: DenseVector, done: View, negated: DenseVector, fresh: View) -> tuple[Lanes, ...]:
+    """Subtract the strip that is `done`, and gather the `fresh` one. In one loop, the two overlap."""
+    weights, rows = as_column(negated).T, VECTOR.width
+    for i in range(0, len(v), rows):
+        if done.shape[1] == _STRIP.width and len(v) - i >= rows:
+            whole = sized(done[i:], (rows, _STRIP.width))
+            store_whole(v[i:], turned_product(load_whole(v[i:], VECTOR), weights, whole, True))
+        elif done.shape[1]:
+            store(v[i:], turned_product(load(v[i:], VECTOR), weights, done[i:], True))
+        for k in range(i, min(i + rows, len(v)) if fresh.shape[1] else 0):
+            prefetch(fresh[k], _ROWS * fresh.strides[0] + 28)
+            sums = _gathered(sums, load(fresh[k], _STRIP), v[k])
+    return sums
 
 
 @kernel(inner=True)
 def _project(v: DenseVector, q: AnyMatrix) -> float:
     """Take each column of `q` out of `v` in turn. Returns the sum of the squared coefficients."""
     width, projected = _STRIP.width, 0.0
-    sums, negated, buffer = (
-        scratch(5, width, np.float64),
-        scratch(1, width, np.float64)[0],
-        scratch(_ROWS, width, np.float64),
-    )
-    in_place = q.itemsize == 4 and is_dense(q)
+    table, buffer = scratch(6, width, np.float64), scratch(_ROWS, _TWO_STRIPS, np.float64)
+    negated, zero = table[5], full(_STRIP, 0.0)
     for j in range(0, q.shape[1] + width, width):
-        done, fresh = q[:, max(0, j - width) : j], q[:, min(j, q.shape[1]) : j + width]
-        fill(sums, 0.0)
-        for i in range(0, len(v), _ROWS):
-            some = v[i : i + _ROWS]
-            if done.size and in_place:
-                _subtract(some, dense(done)[i:], negated)
-            elif done.size:
-                _subtract(some, stage(buffer, done[i : i + _ROWS]), negated)
-            if fresh.size and in_place:
-                _gather(sums, some, dense(fresh)[i:])
-            elif fresh.size:
-                _gather(sums, some, stage(buffer, fresh[i : i + _ROWS]))
-        for column in range(fresh.shape[1]):
-            coefficient = sums[0, column]
+        both, sums = q[:, max(0, j - width) : j + width], (zero, zero, zero, zero, zero)
+        edge = min(j, width, both.shape[1])
+        if q.itemsize == 4 and is_dense(q):
+            sums = _advance(sums, v, dense(both)[:, :edge], negated, dense(both)[:, edge:])
+        else:
+            for i in range(0, len(v), _ROWS):
+                staged = stage(buffer, both[i : i + _ROWS])
+                sums = _advance(sums, v[i : i + _ROWS], staged[:, :edge], negated, staged[:, edge:])
+        for apart, lanes in enumerate(sums):
+            store_whole(table[apart], lanes)
+        for column in range(both.shape[1] - edge):
+            coefficient = table[0, column]
             for earlier in range(column):
                 apart = column - earlier
-                product = sums[apart, earlier] if 2 * apart <= width else sums[width - apart, column]
+                product = table[apart, earlier] if 2 * apart <= width else table[width - apart, column]
                 coefficient = fma(product, negated[earlier], coefficient)
             negated[column], projected = -coefficient, fma(coefficient, coefficient, projected)
     return projected

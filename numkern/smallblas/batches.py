@@ -1,5 +1,6 @@
 """Cutting operands with any leading axes into the three-dimensional stacks that kernels take."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 from numkern._core.inputs import FLOAT64, Array
 
 #: The most items of an input that are converted to float64 at once.
-CONVERTED_AT_ONCE = 1 << 17
+CONVERTED_AT_ONCE = 1 << 18
 
 
 def batch_shape(a: tuple[int, ...], b: tuple[int, ...]) -> tuple[int, ...]:
@@ -29,12 +30,12 @@ class Batches:
             *(x if x.shape[:-2] == batch else np.broadcast_to(x, batch + x.shape[-2:]) for x in inputs),
         ]
         if len(batch) != 1:
-            arrays = _merged(arrays)
+            arrays = _merged(arrays) if batch else [x[None] for x in arrays]
         self._arrays = arrays
         self._length = arrays[0].shape[-3]
-        self.count = int(np.prod(batch)) if len(batch) != 1 else batch[0]
+        count = math.prod(batch)
         unconverted = [x.shape[-1] * x.shape[-2] for x in inputs if x.dtype != FLOAT64]
-        self._step = max(1, CONVERTED_AT_ONCE // max([1, *unconverted])) if unconverted else self.count
+        self._step = max(1, CONVERTED_AT_ONCE // max([1, *unconverted])) if unconverted else count
 
     def between(self, start: int, stop: int) -> Iterator[tuple[int, list[Array]]]:
         """The stacks that hold matrices `start` to `stop` in C order, each with its first one's number."""

@@ -19,9 +19,12 @@ from numkern._core.views import View, as_column
 from numkern._dense.product import ASSIGN
 from numkern.smallblas.batches import CONVERTED_AT_ONCE, Batches, batch_shape
 from numkern.smallblas.operands import NEEDS_OUT, mode_of
-from numkern.smallblas.stacks import Route, StackKernel, any_products, route
+from numkern.smallblas.stacks import Route, any_products, route
 
 Axes = tuple[int, ...]
+
+#: Threads share one matrix in multiples of this many rows or columns.
+_GRAIN = 32
 
 
 @functools.lru_cache(maxsize=1024)
@@ -42,64 +45,63 @@ def _plan(op: str, c: Axes, a: Axes, b: Axes, *strides: Axes) -> tuple[int, Rout
     return mode, way, count, nanoseconds, len(c) <= 3 and is_brief(None, nanoseconds)
 
 
-def _converting(products: StackKernel, c: Array, a: Array, b: Array, mode: int) -> None:
-    """Run a kernel, halving a large matrix of another dtype until its copies are small."""
+def _converting(c: Array, a: Array, b: Array, op: str) -> None:
+    """Multiply three stacks, halving a large matrix of another dtype until its copies are small."""
     if a.dtype != FLOAT64 and a.size > CONVERTED_AT_ONCE and (half := a.shape[1] // 2) >= TILE.rows:
         for rows in slice(half), slice(half, None):
-            _converting(any_products, c[:, rows], a[:, rows], b, mode)
+            _converting(c[:, rows], a[:, rows], b, op)
     elif b.dtype != FLOAT64 and b.size > CONVERTED_AT_ONCE and (half := b.shape[2] // 2) >= TILE.width:
         for columns in slice(half), slice(half, None):
-            _converting(any_products, c[..., columns], a, b[..., columns], mode)
+            _converting(c[..., columns], a, b[..., columns], op)
     else:
-        a, b = (x if x.dtype == FLOAT64 else x.astype(FLOAT64, order="C") for x in (a, b))
-        products(c, a, b, mode)
+        a, b = a.astype(FLOAT64, copy=False), b.astype(FLOAT64, copy=False)
+        mode, way, count, _, _ = _plan(op, c.shape, a.shape, b.shape, c.strides, a.strides, b.strides)
+        way.kernel_for(count)(c, a, b, mode)
 
 
-def _strides_as_converted(x: Array) -> Axes:
-    return x.strides if x.dtype == FLOAT64 else (8 * x.shape[-1], 8)
-
-
-def _in_pieces(c: Array, a: Array, b: Array, op: str, threads: int | None) -> None:
-    batches = Batches(c, a, b) if c.shape == _result_shape(a.shape, b.shape) else None
-    sample = next(batches.between(0, 1))[1] if batches and c.size else (c, a, b)
-    mode, way, count, nanoseconds, _ = _plan(
-        op, c.shape, a.shape, b.shape, *map(_strides_as_converted, sample)
-    )
-    assert batches is not None
-    check_apart(c, a=a, b=b)
-    products, (m, n) = way.kernel_for(count), c.shape[-2:]
-
-    def whole_matrices(start: int, stop: int) -> None:
-        for _, (results, left, right) in batches.between(start, stop):
-            _converting(products, results, left, right, mode)
-
-    if (count > 8 and is_brief(1, way.nanoseconds_each)) or not c.size:
-        spread(whole_matrices, count if c.size else 0, nanoseconds, threads)
-        return
-    for number in range(count):
-        _, (result, left, right) = next(batches.between(number, number + 1))
-        if n > m:
-            result, left, right = (x.transpose(0, 2, 1) for x in (result, right, left))
-        _by_rows(result, left, right, mode, way.nanoseconds_each, threads)
-
-
-def _by_rows(c: Array, a: Array, b: Array, mode: int, nanoseconds: float, threads: int | None) -> None:
-    spread(
-        lambda i, j: _converting(any_products, c[:, i:j], a[:, i:j], b, mode),
-        c.shape[1],
-        nanoseconds,
-        threads,
-        32,
-    )
+def _share_one(c: Array, a: Array, b: Array, op: str, nanoseconds: float, threads: int | None) -> None:
+    """Split a stack of one along its output's longer side."""
+    _, m, n = c.shape
+    if m >= n:
+        spread(
+            lambda i, j: _converting(c[:, i:j], a[:, i:j], b, op), m, nanoseconds, threads, _GRAIN, even=True
+        )
+    else:
+        spread(
+            lambda i, j: _converting(c[..., i:j], a, b[..., i:j], op),
+            n,
+            nanoseconds,
+            threads,
+            _GRAIN,
+            even=True,
+        )
 
 
 def _multiply(c: Array, a: Array, b: Array, op: str, threads: int | None) -> None:
-    if a.dtype is b.dtype is FLOAT64 and type(op) is str and (threads is None or team(threads, 0) == 1):
-        mode, way, count, _, direct = _plan(op, c.shape, a.shape, b.shape, c.strides, a.strides, b.strides)
-        if direct:
-            return way.kernel_for(count)(c, a, b, mode)
-    mode_of(op)
-    _in_pieces(c, a, b, op, threads)
+    if a.dtype is not FLOAT64 and a.size <= CONVERTED_AT_ONCE:
+        a = a.astype(FLOAT64, copy=False)
+    if b.dtype is not FLOAT64 and b.size <= CONVERTED_AT_ONCE:
+        b = b.astype(FLOAT64, copy=False)
+    if type(op) is not str:
+        mode_of(op)
+    mode, way, count, nanoseconds, direct = _plan(
+        op, c.shape, a.shape, b.shape, c.strides, a.strides, b.strides
+    )
+    if direct and a.dtype is b.dtype is FLOAT64 and (threads is None or team(threads, 0) == 1):
+        return way.kernel_for(count)(c, a, b, mode)
+    check_apart(c, a=a, b=b)
+    batches, workers = Batches(c, a, b), team(threads, nanoseconds)
+
+    def whole_matrices(start: int, stop: int) -> None:
+        for _, (results, left, right) in batches.between(start, stop):
+            _converting(results, left, right, op)
+
+    if not c.size or ((workers == 1 or count >= 4 * workers) and is_brief(1, way.nanoseconds_each)):
+        spread(whole_matrices, count if c.size else 0, nanoseconds, workers)
+        return
+    for number in range(count):
+        _, (results, left, right) = next(batches.between(number, number + 1))
+        _share_one(results, left, right, op, way.nanoseconds_each, threads)
 
 
 def _result(out: Array | None, shape: Axes, op: str) -> Array:

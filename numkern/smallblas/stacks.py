@@ -11,10 +11,10 @@ from numkern._core.errors import InputError
 from numkern._core.lanes import Shape, add_product, full
 from numkern._core.memory import load_whole
 from numkern._core.target import WIDTH
-from numkern._core.tile import VECTOR, fitted_tiles
-from numkern._core.views import Stack, View, dense, restride
+from numkern._core.tile import NARROW_TILE, VECTOR, fitted_tiles
+from numkern._core.views import Stack, View, dense, is_dense, restride
 from numkern._dense.fixed import FIXED_LIMIT, fixed_product, meet_whole
-from numkern._dense.product import TERM_COST, multiply_unfused, turned_product
+from numkern._dense.product import TERM_COST, multiply_unfused, turned_product, update_tile
 from numkern.smallblas.operands import check_memory
 
 Strides = tuple[int, int]
@@ -22,6 +22,8 @@ StackKernel = Callable[[Any, Any, Any, int], None]
 
 #: A shape gets its own kernel once it has spent this many nanoseconds in the general one.
 _REPAYS_COMPILING, _REPAYS_LOADING = 100e6, 2e6
+#: Longer rows than this do not fit the registers.
+_LARGEST = max(FIXED_LIMIT, 8 * WIDTH)
 _BY_ROWS, _ACROSS_ROWS, _TURNED = range(3)
 
 
@@ -39,7 +41,12 @@ def any_products(c: Stack, a: Stack, b: Stack, mode: int) -> None:
     if c.shape[1:] != (a.shape[1], b.shape[2]) or count not in (1, len(c)):
         raise InputError("out must have shape {}, got {}", (count, a.shape[1], b.shape[2]), c.shape)
     check_memory(c, a, b)
-    for s in range(len(c)):
+    one_tile = (
+        c.size > 0 and c.shape[1] <= NARROW_TILE.rows and c.shape[2] <= NARROW_TILE.width and is_dense(b)
+    )
+    for s in range(len(c) if one_tile else 0):
+        update_tile(c[s], _item(a, s), dense(_item(b, s)), mode, NARROW_TILE, False)
+    for s in range(0 if one_tile else len(c)):
         multiply_unfused(c[s], _item(a, s), _item(b, s), mode)
 
 
@@ -121,7 +128,7 @@ class Route:
         self._fixed: StackKernel | None = None
         self._spent, self._due = (
             0.0,
-            _REPAYS_LOADING if min(m, k, n) > 0 and max(m, k, n) <= FIXED_LIMIT else None,
+            _REPAYS_LOADING if min(m, k, n) > 0 and max(m, k, n) <= _LARGEST else None,
         )
 
     def kernel_for(self, count: int) -> StackKernel:
