@@ -49,10 +49,8 @@ def main():
         }
         env |= {"NPY_DISABLE_CPU_FEATURES": "X86_V4 AVX512_ICL AVX512_SPR"}
     folder.mkdir(parents=True, exist_ok=True)
-    earlier, path = (
-        options.compare or max(folder.glob("*.json"), default=None),
-        folder / time.strftime("%Y%m%d-%H%M%S.json"),
-    )
+    earlier = options.compare or max(folder.glob("*.json"), default=None)
+    path = folder / time.strftime("%Y%m%d-%H%M%S.json")
     chosen = ["-k", f"machine or ({options.k})"] if options.k else []
     command = [
         sys.executable,

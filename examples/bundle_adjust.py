@@ -57,8 +57,8 @@ def make_scene(cameras: int = 20, points: int = 2000, seed: int = 0) -> Scene:
     truth = Scene(seen_by, np.arange(points).repeat(5), np.zeros(2), poses, rng.normal(size=(points, 3)))
     return truth._replace(
         observed=rng.normal(linearise(truth)[0], 0.5),
-        cameras=rng.normal(poses, [0.02] * 6 + [5, 0, 0]),
-        points=rng.normal(truth.points, 0.05),
+        cameras=rng.normal(poses, [0.2] * 6 + [30, 0, 0]),
+        points=rng.normal(truth.points, 0.5),
     )
 
 

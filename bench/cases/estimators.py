@@ -23,10 +23,8 @@ def _mars(rng, n, degree):
             or subprocess.run(["Rscript", "-e", "library(earth)"], capture_output=True).returncode
         ):
             raise Missing("earth")
-        command, text = (
-            ["Rscript", "-e", EARTH.format(degree)],
-            "\n".join(" ".join(map(str, [*row, t])) for row, t in zip(X, y)),
-        )
+        command = ["Rscript", "-e", EARTH.format(degree)]
+        text = "\n".join(" ".join(map(str, [*row, t])) for row, t in zip(X, y))
         return SelfTimed(lambda: float(subprocess.check_output(command, input=text, text=True)))
 
     return lambda: MARS(41, degree, threads=1).fit(X, y), lazy(earth)

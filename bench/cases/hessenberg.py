@@ -12,11 +12,9 @@ def _spectrum(rng, n, count, paired):
     values, rows = schur.diagonal()[:count].copy(), 2 * np.arange(count)
     if paired:
         values = schur[rows, rows] + 1j * rng.uniform(0.1, 1, count)
-        schur[rows + 1, rows + 1], schur[rows, rows + 1], schur[rows + 1, rows] = (
-            values.real,
-            values.imag,
-            -values.imag,
-        )
+        schur[rows + 1, rows + 1] = values.real
+        schur[rows, rows + 1] = values.imag
+        schur[rows + 1, rows] = -values.imag
     q = np.linalg.qr(rng.normal(size=(n, n)))[0]
     return np.ascontiguousarray(scipy.linalg.hessenberg(q @ schur @ q.T)), values
 
@@ -40,12 +38,10 @@ def _solve_threads(rng, n):
 
 
 def _response(rng, n):
-    a, b, c, s = (
-        rng.normal(size=(n, n)),
-        rng.normal(size=(n, 1)),
-        rng.normal(size=(1, n)),
-        1j * np.logspace(-2, 2, 1000),
-    )
+    a = rng.normal(size=(n, n))
+    b = rng.normal(size=(n, 1))
+    c = rng.normal(size=(1, n))
+    s = 1j * np.logspace(-2, 2, 1000)
 
     def slicot():
         tb05ad = optional("slycot").tb05ad

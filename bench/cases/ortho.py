@@ -13,12 +13,10 @@ def _batch(rng, n, m, p, retried):
     q, x, mask = _basis(rng, n, m), rng.uniform(0.99, 1, n).astype(np.float32), np.arange(p)
     basis = np.asfortranarray(q @ rng.normal(size=(m, p)) if retried else rng.normal(size=(n, p)), np.float32)
     out, work = np.empty((n, p), np.float32, "F"), ortho.workspace(m, p)
-    wide_q, v, along, t = (
-        np.empty((n, m)),
-        np.empty((n, p), order="F"),
-        np.empty((n, p), order="F"),
-        np.empty((m, p)),
-    )
+    wide_q = np.empty((n, m))
+    v = np.empty((n, p), order="F")
+    along = np.empty((n, p), order="F")
+    t = np.empty((m, p))
 
     def with_numpy():
         wide_q[:], v[:] = q, np.multiply(basis, x[:, None], out=out)

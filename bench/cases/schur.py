@@ -15,10 +15,8 @@ BAL_FILE = os.environ.get("BAL_FILE")
 def _solve(rng):
     scene = read_bal(Path(BAL_FILE)) if BAL_FILE else make_scene(49, 7776)
     (b, e, f), point, camera = linearise(scene), scene.point_index.copy(), scene.camera_index.copy()
-    eliminator, dampings = (
-        SchurEliminator(point, camera),
-        [np.ones_like(x) for x in (scene.points, scene.cameras)],
-    )
+    eliminator = SchurEliminator(point, camera)
+    dampings = [np.ones_like(x) for x in (scene.points, scene.cameras)]
 
     def ceres():
         flags = "-std=c++17", "-I/usr/include/eigen3", "-lceres", "-lglog"

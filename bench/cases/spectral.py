@@ -28,11 +28,9 @@ def _each(rng, lines):
 
 
 def _horner(rng, degree):
-    amps, z, out = (
-        rng.normal(size=degree + 1) + 1j,
-        spectral.cis(rng.random(100_003)),
-        np.empty(100_003, complex),
-    )
+    amps = rng.normal(size=degree + 1) + 1j
+    z = spectral.cis(rng.random(100_003))
+    out = np.empty(100_003, complex)
     return lambda: spectral.horner(amps, z, out, threads=1), lambda: np.polyval(amps[::-1], z)
 
 
@@ -42,10 +40,8 @@ def _cis(rng):
 
 
 def _render(rng):
-    runs, k = (
-        [spectral.Run(f, f, np.full(30, 0.5), mirror="conjugate") for f in (220, 277.2, 329.6)],
-        np.arange(48_000),
-    )
+    runs = [spectral.Run(f, f, np.full(30, 0.5), mirror="conjugate") for f in (220, 277.2, 329.6)]
+    k = np.arange(48_000)
     return (
         lambda: spectral.render(runs, 48_000, len(k), threads=1),
         lambda: sum(

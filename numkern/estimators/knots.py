@@ -156,11 +156,9 @@ def step_lines(records: Records, x: AnyVector, coordinates: DenseMatrix, line: D
         term = load_whole(records[i], VECTOR) * x[i]
         products = fma(load_whole(as_column(records[i, WIDTH:]), STEP.column), term, products)
     store_whole(coordinates, products)
-    first, second, with_r = (
-        load_whole(coordinates[0], VECTOR),
-        load_whole(coordinates[1], VECTOR),
-        load_whole(coordinates[2], VECTOR),
-    )
+    first = load_whole(coordinates[0], VECTOR)
+    second = load_whole(coordinates[1], VECTOR)
+    with_r = load_whole(coordinates[2], VECTOR)
     outside = fma(-second, second, fma(-first, first, load_whole(line[LINE_OUTSIDE], VECTOR)))
     outside = select(outside > _NEW_ENOUGH * load_whole(line[LINE_ENERGY], VECTOR), outside, 0.0)
     store_whole(line[LINE_OUTSIDE], outside)
@@ -187,9 +185,7 @@ def step_knots(
         energy = fma(share * share, line_energy, load_whole(memory[j, ENERGY], VECTOR))
         better = (outside > _NEW_ENOUGH * energy) & (product * product > best * outside)
         if any_lane(better):
-            best, row = (
-                select(better, product * product / outside, best),
-                select(better, half.order[half.knots[j]], row),
-            )
+            best = select(better, product * product / outside, best)
+            row = select(better, half.order[half.knots[j]], row)
     store_whole(line[HINGE_GAIN], best)
     store_whole(line[ROW], row)

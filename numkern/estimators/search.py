@@ -58,12 +58,10 @@ class Search:
         end_span: int | None,
         threads: int | None,
     ) -> None:
-        self._counts, self._most_terms, self._spans, self._threads = (
-            counts,
-            most_terms,
-            (min_span, end_span),
-            threads,
-        )
+        self._counts = counts
+        self._most_terms = most_terms
+        self._spans = (min_span, end_span)
+        self._threads = threads
         self._x = np.empty(X.shape, FLOAT32, order="F")
         total = inner(counts, np.ones(len(X)))
         most_knots = max(_FEWEST_KNOTS, _KNOTS_IN_ALL // (X.shape[1] * most_parents))

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from numkern._core.compiler import jittable, kernel
+from numkern._core.compiler import kernel
 from numkern._core.exponents import floor_log2, scaled
 from numkern._core.lanes import full, larger
 from numkern._core.memory import load_whole, store_whole
@@ -64,7 +64,6 @@ def work_size(n: int, blocks: int, lanes: int) -> int:
     )
 
 
-@jittable()
 def cost(n: int, blocks: int) -> float:
     """Rough nanoseconds for one shift."""
     return blocks * n * (1.0 + 0.01 * n)
@@ -89,28 +88,15 @@ def _set_shift(a: Hessenberg, n: int, shift: complex, constants: View, pivots: V
     return a.exponent + own
 
 
-@kernel
-def solve_batch(
-    a: Hessenberg, shifts: AnyVector, state: DenseStack, results: DenseMatrix, work: DenseVector
+@kernel(inline=True)
+def _start(
+    a: Hessenberg, shifts: View, state: View, results: View, constants: View, guards: View, pivots: View
 ) -> None:
-    """Replace the right-hand sides in `state` by x, with (H − μI) x = 2^e b.
-
-    `results` gets a row of e for each right-hand side, then each shift's smallest pivot relative to
-    n u (‖H‖ + |μ|), which is zero where one had to be raised.
-    """
-    (n, blocks, lanes), words = state.shape, shifts.itemsize // 8
-    sides, size = blocks // words - 1, tile_size(n)
-    turns, work = carve_state(work, n, 1 + words, lanes)
-    lifted, work = carve_state(work, size + 1, blocks, lanes)
-    guards, work = carve_state(work, sides, 4, lanes)
-    exponents, work = carve_state(work, n // size + 1, sides, lanes)
-    constants, work = carve(work, _NORM + 1, lanes)
-    pivots = carve(work, 3, lanes)[0]
-
+    """Set each lane's constants and last column, and bring its right-hand sides to a moderate scale."""
+    (n, _, lanes), words, sides = state.shape, shifts.itemsize // 8, len(results) - 1
     for lane in range(lanes):  # idle lanes repeat the last shift
-        own = _set_shift(
-            a, n, complex(shifts[min(lane, len(shifts) - 1)]), constants[:, lane], pivots[:, lane]
-        )
+        mu = complex(shifts[min(lane, len(shifts) - 1)])
+        own = _set_shift(a, n, mu, constants[:, lane], pivots[:, lane])
         for side in range(sides):
             results[side, lane] = -own
     for lane in range(0, lanes, WIDTH):
@@ -134,6 +120,43 @@ def solve_batch(
                 results[side, lane] += rescale(b, exponent)
                 guards[side, BOUND, lane] = lane_size(b)
 
+
+@kernel(inline=True)
+def _finish(shifts: View, state: View, results: View, turns: View, exponents: View) -> None:
+    """Bring all tiles to one exponent, and rotate y back into x."""
+    (n, _, lanes), words, sides = state.shape, shifts.itemsize // 8, len(results) - 1
+    size = tile_size(n)
+    for side in range(sides):
+        y = state[:, side * words : (side + 1) * words]
+        for lane in range(lanes):
+            least = exponents[0, side, lane]  # exponents only fall, from the bottom tile up
+            results[side, lane] += least
+            for q in range(n if least else 0, 0, -size):
+                rescale(y[max(0, q - size) : q, :, lane], int(least - exponents[(q - 1) // size, side, lane]))
+        for lane in range(0, lanes, WIDTH):
+            first = times(conj(get(turns[0, 1:, lane:], shifts)), get(y[0, :, lane:], shifts))
+            rotate(y[:, :, lane:], first, y[1:, :, lane:], turns[1:, :, lane:], 1.0, shifts)
+
+
+@kernel
+def solve_batch(
+    a: Hessenberg, shifts: AnyVector, state: DenseStack, results: DenseMatrix, work: DenseVector
+) -> None:
+    """Replace the right-hand sides in `state` by x, with (H − μI) x = 2^e b.
+
+    `results` gets a row of e for each right-hand side, then each shift's smallest pivot relative to
+    n u (‖H‖ + |μ|), which is zero where one had to be raised.
+    """
+    (n, blocks, lanes), words = state.shape, shifts.itemsize // 8
+    sides, size = blocks // words - 1, tile_size(n)
+    turns, work = carve_state(work, n, 1 + words, lanes)
+    lifted, work = carve_state(work, size + 1, blocks, lanes)
+    guards, work = carve_state(work, sides, 4, lanes)
+    exponents, work = carve_state(work, n // size + 1, sides, lanes)
+    constants, work = carve(work, _NORM + 1, lanes)
+    pivots = carve(work, 3, lanes)[0]
+
+    _start(a, shifts, state, results, constants, guards, pivots)
     for q in range(n, 0, -size):
         p = max(0, q - size)
         for side in range(sides):
@@ -147,17 +170,7 @@ def solve_batch(
         if p:
             lift(lifted, state[p:q], turns[p:q], guards, shifts)
             update(state[:p], a.h[:p, p - 1 : q - 1], lifted, constants, guards, True, shifts)
-
-    for side in range(sides):
-        y = state[:, side * words : (side + 1) * words]
-        for lane in range(lanes):
-            least = exponents[0, side, lane]  # exponents only fall, from the bottom tile up
-            results[side, lane] += least
-            for q in range(n if least else 0, 0, -size):
-                rescale(y[max(0, q - size) : q, :, lane], int(least - exponents[(q - 1) // size, side, lane]))
-        for lane in range(0, lanes, WIDTH):
-            first = times(conj(get(turns[0, 1:, lane:], shifts)), get(y[0, :, lane:], shifts))
-            rotate(y[:, :, lane:], first, y[1:, :, lane:], turns[1:, :, lane:], 1.0, shifts)
+    _finish(shifts, state, results, turns, exponents)
     for lane in range(lanes):
         smallest = pivots[SMALLEST, lane]
         results[sides, lane] = (

@@ -36,12 +36,10 @@ def survey(a: Matrix) -> tuple[float, float, bool]:
     if len(a) != a.shape[1]:
         raise InputError("a must be square, got shape {}", a.shape)
     turned, sums = scratch(_BLOCK, _BLOCK, np.float64), scratch(_BLOCK, _PARTIALS.width, np.float64)
-    norm, size, below, span = (
-        0.0,
-        full(_PARTIALS, 0.0),
-        full(_PARTIALS, 0.0),
-        len(a) if is_dense(a) else _BLOCK,
-    )
+    norm = 0.0
+    size = full(_PARTIALS, 0.0)
+    below = full(_PARTIALS, 0.0)
+    span = len(a) if is_dense(a) else _BLOCK
     for i in range(0, len(a), _BLOCK):
         fill(sums, 0.0)
         for j in range(0, len(a), span):

@@ -83,10 +83,8 @@ def _model(n: int, b: ArrayLike, c: ArrayLike, d: ArrayLike | None) -> tuple[Arr
     inputs, outputs, direct = (
         finite(converted(x, FLOAT64, name), name) for x, name in zip((b, c, 0 if d is None else d), "bcd")
     )
-    inputs, outputs = (
-        inputs[:, None] if inputs.ndim == 1 else inputs,
-        outputs[None] if outputs.ndim == 1 else outputs,
-    )
+    inputs = inputs[:, None] if inputs.ndim == 1 else inputs
+    outputs = outputs[None] if outputs.ndim == 1 else outputs
     if len(ranked(inputs, "b", 2)) != n or ranked(outputs, "c", 2).shape[1] != n:
         raise ValueError(
             f"b must have {n} rows and c {n} columns, got shapes {inputs.shape} and {outputs.shape}"
@@ -170,17 +168,10 @@ def _fill(out: Array, a: Array, b: Array, c: Array, s: Array, threads: int | Non
     (h, norm, scale), q = reduced(a, None, threads)
     if q is not None:
         b, c = product(q.T, b, threads), product(q.T, c, threads)
-    if (
-        b.shape[1] > c.shape[1]
-    ):  # each input costs a solve, so take the dual system, whose matrix is Hessenberg too
-        h, b, c, b_exponents, c_exponents, out = (
-            h.T[::-1, ::-1],
-            c[::-1],
-            b[::-1],
-            c_exponents,
-            b_exponents,
-            out.swapaxes(1, 2),
-        )
+    if b.shape[1] > c.shape[1]:
+        # Each input costs a solve, so take the dual system. Reversed, its matrix is Hessenberg too.
+        h, b, c, out = h.T[::-1, ::-1], c[::-1], b[::-1], out.swapaxes(1, 2)
+        b_exponents, c_exponents = c_exponents, b_exponents
         norm = survey(h)[0]
 
     def task(i: int, j: int) -> None:

@@ -132,11 +132,9 @@ def solve_reduced(
 ) -> ShiftedSolution:
     """The solution for a Hessenberg matrix, with its exponents not yet settled."""
     n, count = len(b), len(shifts)
-    x, exponent, singular = (
-        np.empty((n, count), shifts.dtype),
-        np.zeros(count, np.int64),
-        np.zeros(count, bool),
-    )
+    x = np.empty((n, count), shifts.dtype)
+    exponent = np.zeros(count, np.int64)
+    singular = np.zeros(count, bool)
 
     def task(i: int, j: int) -> None:
         _solve(
@@ -174,11 +172,9 @@ def _compiled(a: Any, shifts: Any, b: Any) -> Any:
         mu, given = np.atleast_1d(converted(shifts, dtype, "shifts")), converted(b, dtype, "b")
         sides = np.expand_dims(given, 1) if vector else given
         _check(len(h), mu, sides, vector)
-        x, exponent, singular = (
-            np.empty((len(h), len(mu)), dtype),
-            np.zeros(len(mu), np.int64),
-            np.zeros(len(mu), np.bool_),
-        )
+        x = np.empty((len(h), len(mu)), dtype)
+        exponent = np.zeros(len(mu), np.int64)
+        singular = np.zeros(len(mu), np.bool_)
         _solve(h, norm, scale, mu, sides, x, exponent, singular)
         settle(x, exponent, True)
         return ShiftedSolution(x, exponent, singular)

@@ -52,11 +52,9 @@ def rotate(
     """
     size = full(VECTOR, 0.0)
     for i in range(len(turns)):
-        s, c, second = (
-            load_whole(turns[i, 0], VECTOR),
-            get(turns[i, 1:], like),
-            times(get(rest[i], like), sign),
-        )
+        s = load_whole(turns[i, 0], VECTOR)
+        c = get(turns[i, 1:], like)
+        second = times(get(rest[i], like), sign)
         done, first = plus_times(times(second, -s), c, first), plus_times(times(conj(c), second), first, s)
         put(out[i], done)
         size = larger(size, mag(done))

@@ -182,12 +182,10 @@ def add_exactly(
     column, row = _PAIR_TILE.column, _PAIR_TILE.row
     for j in range(0, width, _PAIR_TILE.width):
         for i in range(0, min(n, j + _PAIR_TILE.width), _PAIR_TILE.rows):
-            a, a_low, b, b_low = (
-                columns_from(high, i).T,
-                columns_from(low, i).T,
-                columns_from(high, j),
-                columns_from(low, j),
-            )
+            a = columns_from(high, i).T
+            a_low = columns_from(low, i).T
+            b = columns_from(high, j)
+            b_low = columns_from(low, j)
             bias = load_whole(roots.T[i:], column) * load_whole(roots[0, j:], row)
             total, error = bias, full(_PAIR_TILE, 0.0)
             if rounded:

@@ -126,11 +126,9 @@ def lstsq(
     """
     ridge, on_dask = real(ridge, "ridge", 0.0), any(map(cluster.is_dask, (design, target, weight)))
     prepare = cluster.as_array if on_dask else _sliceable
-    d, r, w = (
-        prepare(design, "design"),
-        prepare(target, "target"),
-        weight if weight is None else prepare(weight, "weight"),
-    )
+    d = prepare(design, "design")
+    r = prepare(target, "target")
+    w = weight if weight is None else prepare(weight, "weight")
     if len(d.shape) != 2:
         raise ValueError(f"design must be 2-D, with a column for each feature, got shape {d.shape}")
     if len(r.shape) not in (1, 2) or r.shape[0] != d.shape[0]:

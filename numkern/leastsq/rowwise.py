@@ -117,10 +117,8 @@ def accumulate(
         ranked(output(gram, FLOAT64, "gram"), "gram", 2),
         as_columns(output(cross, FLOAT64, "cross"), "cross"),
     )
-    d, r = (
-        ranked(numbers(design, FLOAT64, "design"), "design", 2),
-        as_columns(numbers(target, FLOAT64, "target"), "target"),
-    )
+    d = ranked(numbers(design, FLOAT64, "design"), "design", 2)
+    r = as_columns(numbers(target, FLOAT64, "target"), "target")
     (rows, m), p = d.shape, r.shape[1]
     each_row, clean = TERM_COST * m * (m / 2 + p + 8), d.dtype is r.dtype is FLOAT64
     if (clean and is_brief(threads, rows * each_row)) or not rows:

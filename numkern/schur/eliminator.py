@@ -92,10 +92,8 @@ class SchurEliminator:
     """
 
     def __init__(self, e_index: ArrayLike, f_index: ArrayLike) -> None:
-        self._e_index, self._f_index = (
-            _index(e_index, "e_index", BLOCK_LIMIT),
-            _index(f_index, "f_index", ORDER_LIMIT),
-        )
+        self._e_index = _index(e_index, "e_index", BLOCK_LIMIT)
+        self._f_index = _index(f_index, "f_index", ORDER_LIMIT)
         if len(self._e_index) != len(self._f_index):
             raise ValueError(
                 f"f_index must have e_index's length {len(self._e_index)}, got {len(self._f_index)}"

@@ -189,10 +189,8 @@ def passes(rows: int, e_size: int, f_size: int) -> Passes:
         rhs, diagonal = s[len(s) - 2], s[len(s) - 1]
         for i in range(start, stop):
             strip, right = s[i * f_size :], _row(rhs[i * f_size :], f_size)
-            block, members = (
-                sized(strip[:, i * f_size :], (f_size, f_size)),
-                where.f_rows[: where.f_starts[i + 1]],
-            )
+            block = sized(strip[:, i * f_size :], (f_size, f_size))
+            members = where.f_rows[: where.f_starts[i + 1]]
             _set_diagonal(block, damping[i])
             for at in range(where.f_starts[i], len(members)):
                 _fetch(reshape(given.f[members[min(at + 2 * _AHEAD, len(members) - 1)]], (rows, f_size)))

@@ -1,6 +1,7 @@
 """Kernels for stacks of products: one for every shape, and those compiled for one shape and layout."""
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -41,13 +42,12 @@ def any_products(c: Stack, a: Stack, b: Stack, mode: int) -> None:
     if c.shape[1:] != (a.shape[1], b.shape[2]) or count not in (1, len(c)):
         raise InputError("out must have shape {}, got {}", (count, a.shape[1], b.shape[2]), c.shape)
     check_memory(c, a, b)
-    one_tile = (
-        c.size > 0 and c.shape[1] <= NARROW_TILE.rows and c.shape[2] <= NARROW_TILE.width and is_dense(b)
-    )
-    for s in range(len(c) if one_tile else 0):
-        update_tile(c[s], _item(a, s), dense(_item(b, s)), mode, NARROW_TILE, False)
-    for s in range(0 if one_tile else len(c)):
-        multiply_unfused(c[s], _item(a, s), _item(b, s), mode)
+    if c.size and c.shape[1] <= NARROW_TILE.rows and c.shape[2] <= NARROW_TILE.width and is_dense(b):
+        for s in range(len(c)):
+            update_tile(c[s], _item(a, s), dense(_item(b, s)), mode, NARROW_TILE, False)
+    else:
+        for s in range(len(c)):
+            multiply_unfused(c[s], _item(a, s), _item(b, s), mode)
 
 
 @kernel(inline=True)
@@ -83,7 +83,8 @@ def _compile(
     def packed(rows: int, columns: int, down: int, across: int) -> bool:
         return (rows == 1 or down == 8 * columns) and (columns == 1 or across == 8)
 
-    method, shapes = _BY_ROWS, tuple[Any, ...](fitted_tiles(m, n))
+    method = _BY_ROWS
+    shapes: tuple[Shape, ...] = fitted_tiles(m, n)
     if n == 1 and a1 == 8 and m >= WIDTH and k >= WIDTH // 2:
         method, shapes = _TURNED, fitted_tiles(m % WIDTH or 1, 1)
     elif (
@@ -105,10 +106,8 @@ def _compile(
         first, second = (b, a) if swap else (a, b)
         for s in range(len(c)):
             result = restride(c[s], (m, n), (c0, c1))
-            left, right = (
-                restride(_item(first, s), (m, k), (a0, a1)),
-                restride(_item(second, s), (k, n), (b0, b1)),
-            )
+            left = restride(_item(first, s), (m, k), (a0, a1))
+            right = restride(_item(second, s), (k, n), (b0, b1))
             if method == _ACROSS_ROWS:
                 _across_rows(result, left, right, mode, shapes)
             elif method == _TURNED:
@@ -126,13 +125,11 @@ class Route:
         self.nanoseconds_each = 1.0 + TERM_COST * m * k * n + 0.06 * (m * k + k * n + m * n)
         self._key: tuple[Any, ...] = m, k, n, mode, *strides
         self._fixed: StackKernel | None = None
-        self._spent, self._due = (
-            0.0,
-            _REPAYS_LOADING if min(m, k, n) > 0 and max(m, k, n) <= _LARGEST else None,
-        )
+        self._spent = 0.0
+        self._due = _REPAYS_LOADING if min(m, k, n) > 0 and max(m, k, n) <= _LARGEST else math.inf
 
     def kernel_for(self, count: int) -> StackKernel:
-        if self._fixed is None and self._due is not None and count > 1:
+        if self._fixed is None and count > 1:
             self._spent += count * (20.0 + 2 * self.nanoseconds_each)
             if self._spent >= self._due:
                 candidate = _compile(*self._key)

@@ -56,10 +56,8 @@ def _rung(re: Lanes, im: Lanes, z_re: Lanes, z_im: Lanes, a_re: float, a_im: flo
 def _climb(amps: Complexes, z: DenseMatrix, sums: DenseMatrix, shape: Shape) -> int:
     """Sum ``amps[j] * z**j`` in each lane by Horner's rule. Unfused: every width rounds alike."""
     top = len(amps) - 1
-    re, im = (
-        full(shape, amps.real[top] if top >= 0 else 0.0),
-        full(shape, amps.imag[top] if top >= 0 else 0.0),
-    )
+    re = full(shape, amps.real[top] if top >= 0 else 0.0)
+    im = full(shape, amps.imag[top] if top >= 0 else 0.0)
     for j in range(top - 1, -1, -1):
         z = afresh(z)
         z_re, z_im = load_whole(z[0], shape), load_whole(z[1], shape)

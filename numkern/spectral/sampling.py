@@ -40,10 +40,8 @@ def _render(hertz: Matrix, layout: AnyMatrix, lines: Complexes, rate: float, sta
             samples[i], totals[0, i], totals[1, i] = start + span + i, 0.0, 0.0
         for r in range(len(hertz)):
             offset, step = _per_sample(hertz[r, 0], rate), _per_sample(hertz[r, 1], rate)
-            frequencies, mirror = (
-                Frequencies(offset[0], offset[1], step[0], step[1], layout[r, 0]),
-                layout[r, 1],
-            )
+            frequencies = Frequencies(offset[0], offset[1], step[0], step[1], layout[r, 0])
+            mirror = layout[r, 1]
             amps, held = lines[used:][: layout[r, 2]], lines[used + layout[r, 2] :][: layout[r, 3]]
             used += len(amps) + len(held)
             for block in range(0, count, BLOCK):

@@ -33,10 +33,8 @@ def test_agreement_with_dense_solves(rng, sizes):
 @pytest.mark.parametrize("graded", [False, True])
 def test_badly_scaled_states(rng, shape, graded):
     a, b, c, d = model(rng, 12, 2, 2)
-    a, units = (
-        shape(a) - 4 * np.eye(12),
-        10.0 ** (np.linspace(-12, 12, 12) if graded else rng.uniform(-12, 12, 12)),
-    )
+    a = shape(a) - 4 * np.eye(12)
+    units = 10.0 ** (np.linspace(-12, 12, 12) if graded else rng.uniform(-12, 12, 12))
     found = frequency_response(a * units / units[:, None], b / units[:, None], c * units, d, S)
     np.testing.assert_allclose(found, by_solving(a, b, c, d), atol=1e-9)
 

@@ -24,11 +24,9 @@ def backward_error(a, shift, b, x, exponent):
 @pytest.mark.parametrize("n", [1, 2, 15, 16, 17, 33, 257, 289])
 @pytest.mark.parametrize("unit", [1, 1j])
 def test_the_backward_error_is_at_most_n_eps(rng, family, n, unit):
-    h, shifts, b = (
-        FAMILIES[family](rng, n),
-        rng.normal(size=11) + unit * rng.normal(size=11),
-        rng.normal(size=(n, 11)),
-    )
+    h = FAMILIES[family](rng, n)
+    shifts = rng.normal(size=11) + unit * rng.normal(size=11)
+    b = rng.normal(size=(n, 11))
     x, exponent, _ = solve_shifted(h, shifts, b)
     top = np.abs(x).max(axis=0)
     x, b = x / top, np.ldexp(b, exponent.astype(np.intc)) / top
@@ -72,10 +70,8 @@ def test_the_panel_alone_can_force_scaling():
 @pytest.mark.parametrize("full", [False, True])
 def test_extreme_scales(rng, a_scale, b_scale, full):
     a = a_scale * (rng.normal(size=(20, 20)) if full else FAMILIES["random"](rng, 20))
-    b, shifts = (
-        b_scale * rng.normal(size=20),
-        np.array([0, a_scale * (1 + 1j), 1e-310, 1j, 1.7e308 * (1 - 1j)]),
-    )
+    b = b_scale * rng.normal(size=20)
+    shifts = np.array([0, a_scale * (1 + 1j), 1e-310, 1j, 1.7e308 * (1 - 1j)])
     x, exponent, singular = solve_shifted(a, shifts, b)
     assert not singular.any()
     assert max(backward_error(a, shifts[j], b, x[:, j], exponent[j]) for j in range(5)) <= 20 * EPS

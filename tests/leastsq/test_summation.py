@@ -31,11 +31,9 @@ def plain_loop(gram, cross, design, target):
 )
 @pytest.mark.parametrize("threads", [1, 3])
 def test_accumulate_has_the_bits_of_the_plain_loop(rng, n, m, p, threads):
-    design, target, sums = (
-        rng.normal(size=(n, m)),
-        rng.normal(size=(n, p)),
-        [rng.normal(size=(m, k)) for k in (m, p)],
-    )
+    design = rng.normal(size=(n, m))
+    target = rng.normal(size=(n, p))
+    sums = [rng.normal(size=(m, k)) for k in (m, p)]
     expected = plain_loop(*copy.deepcopy(sums), design, target)
     for rows in slice(n // 3), slice(n // 3, None):
         accumulate(*sums, design[rows], target[rows], threads=threads)
@@ -103,10 +101,8 @@ def everything(total):
 @pytest.mark.parametrize("kind", ["plain", "gate", "weight"])
 @given(cuts=cuts, threads=st.sampled_from([None, 1, 3]), peek=st.booleans())
 def test_chunking_changes_no_bit(summation, kind, cuts, threads, peek):
-    rows, (whole, pieces) = (
-        stream(kind),
-        (NormalEquations(11, 2, summation, kind != "gate") for _ in range(2)),
-    )
+    rows = stream(kind)
+    whole, pieces = (NormalEquations(11, 2, summation, kind != "gate") for _ in range(2))
     whole.accumulate(*rows(slice(None)))
     for start, stop in itertools.pairwise([0, *sorted(cuts), ROWS]):
         pieces.accumulate(*rows(slice(start, stop)), threads=threads)
@@ -179,11 +175,9 @@ def test_refusals(call, message):
 @pytest.mark.parametrize("summation", SUMMATIONS)
 @pytest.mark.parametrize(("size", "row"), [(50, 49), (8000, 3), (8000, 4321), (8000, 7999)])
 def test_a_refused_chunk_leaves_no_trace(summation, size, row):
-    rows, total, untouched = (
-        stream("plain"),
-        NormalEquations(11, 2, summation),
-        NormalEquations(11, 2, summation),
-    )
+    rows = stream("plain")
+    total = NormalEquations(11, 2, summation)
+    untouched = NormalEquations(11, 2, summation)
     design, target = (x.copy() for x in rows(slice(size)))
     design[row, 6], target[-1, 1] = np.inf, np.nan
     for one in total, untouched:
