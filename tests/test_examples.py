@@ -14,7 +14,8 @@ EXAMPLES = ROOT / "examples"
 
 
 @pytest.mark.parametrize("path", sorted(EXAMPLES.glob("*.ipynb")), ids=lambda path: path.stem)
-def test_a_notebook_runs_and_plots(path):
+def test_a_notebook_runs_and_plots(path, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(ROOT))
     notebook = nbclient.execute(nbformat.read(path, 4), cwd=EXAMPLES, timeout=900)
     assert any(
         "image/png" in output.get("data", ()) for cell in notebook.cells for output in cell.get("outputs", ())

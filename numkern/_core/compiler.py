@@ -141,6 +141,10 @@ def jittable(form: Callable[..., Any] | None = None, *, bind: bool = False) -> C
             prefer_literal = True
 
             def generic(self, args: Sequence[Any], keywords: dict[str, Any]) -> Any:
+                if any(isinstance(argument, types.Optional) for argument in (*args, *keywords.values())):
+                    raise TypingError(
+                        f"an argument of {public.__name__} may or may not be None: branch on it first"
+                    )
                 return types.Dispatcher(dispatcher).get_call_type(self.context, args, keywords)
 
         @lower_builtin(public, types.VarArg(types.Any))

@@ -18,7 +18,7 @@ def scrambled(bits: Array) -> Array:
 
 
 def fixed(key: int, *shape: int) -> Array:
-    """Full-precision numbers in (−1, 1), from an integer hash of `key` and their position."""
+    """Full-precision numbers in (−1, 1), from an integer hash of a positive `key` and their position."""
     bits = scrambled(np.arange(math.prod(shape), dtype=np.uint64) + np.uint64(key << 32))
     return ((bits.view(np.int64) >> 11 | 1) * 2.0**-52).reshape(shape)
 

@@ -29,6 +29,8 @@ def numbers(value: Any, dtype: np.dtype[Any], name: str) -> Array:
     """`value` as an array that can be converted to `dtype`. An array is not converted yet."""
     if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
         raise ValueError(f"{name} has masked entries: fill or drop them first")
+    if hasattr(value, "toarray"):
+        raise TypeError(f"{name} must be dense, got {type(value).__name__}: pass its toarray()")
     kinds, expected = _ACCEPTED[dtype.kind]
     try:
         # NumPy would see a data frame with booleans or missing values as Python objects.

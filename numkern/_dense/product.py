@@ -185,6 +185,13 @@ def multiply_unfused(c: Matrix, a: Matrix, b: Matrix, mode: int) -> None:
     _multiply(c, a, b, mode, False)
 
 
+def inner(a: Any, b: Any) -> float:
+    """A dot product from Python, as one fused chain."""
+    out = np.empty((1, 1))
+    multiply_fused(out, a[None], b[:, None], ASSIGN)
+    return float(out[0, 0])
+
+
 def shared_product(c: Any, a: Any, b: Any, mode: int, threads: int | None) -> None:
     """`multiply_fused` on several threads. Compiled code runs it on one, so a driver can serve both."""
     cost = TERM_COST * c.size * len(b)

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from numkern._core.inputs import FLOAT32, Array
-from numkern.estimators.pruning import RESOLUTION, Criterion, inner
+from numkern._dense.product import inner
+from numkern.estimators.pruning import RESOLUTION, Criterion
 from numkern.estimators.search import Search, single
 from numkern.estimators.terms import Factor, Term, term_values
 from numkern.ortho import orthonormalize_col
@@ -47,7 +48,10 @@ class ForwardPass:
         self.total = self.rss
 
     def _append(self, term: Term) -> None:
-        values = term_values(term, self._X) * self._roots
+        with np.errstate(over="ignore", invalid="ignore"):
+            values = term_values(term, self._X) * self._roots
+        if not np.isfinite(values).all():
+            raise ValueError(f"the product of features {[f.feature for f in term]} overflows: rescale them")
         column, size = values.copy(), len(self.terms)
         if size == self._most or not orthonormalize_col(column, self._basis[:, :size]).accepted:
             return
@@ -60,7 +64,7 @@ class ForwardPass:
             self._search.add_parent(single(values), len(term))
 
     def _best(self) -> _Candidate:
-        """The largest gain. A hinge joins a linear term only if GCV finds it worth its place."""
+        """The largest gain. A linear term goes alone if it does most of the work, and GCV prefers that."""
         size = len(self.terms)
         line, is_new, hinge, row = self._search.gains(self._basis[:, :size], self._residual)
         for parent, term in enumerate(self._parents):
@@ -68,9 +72,8 @@ class ForwardPass:
             line[parent, used] = hinge[parent, used] = 0.0
         with_line = size + is_new
         alone = self._criterion(self.rss - line, with_line, self.total)
-        paired = (with_line < self._most) & (
-            self._criterion(self.rss - line - hinge, with_line + 1, self.total) < alone
-        )
+        worth_it = self._criterion(self.rss - line - hinge, with_line + 1, self.total) < alone
+        paired = (with_line < self._most) & (worth_it | (hinge > line))
         gain = np.where(paired, line + hinge, line)
         parent, feature = map(int, np.unravel_index(gain.argmax(), gain.shape))
         return _Candidate(

@@ -42,8 +42,9 @@ MIN_SPAN, END_SPAN, SUPPORT = range(3)
 #: Rows of the table of each linear term b x: ‖b x‖², its part outside the basis, and the findings.
 LINE_ENERGY, LINE_OUTSIDE, LINE_GAIN, HINGE_GAIN, ROW = range(5)
 
-#: A term with a smaller share of its energy outside the basis is lost in float32 rounding.
-_NEW_ENOUGH = 2.0**-20
+#: A term with a smaller share of its energy outside the basis is lost in float32 rounding. An
+#: overrated hinge only wastes a step, but a false linear term would spoil every knot beside it.
+_NEW_LINE, _NEW_HINGE = 2.0**-22, 2.0**-28
 _COLUMNS, _AHEAD = Shape(1, REPLAYED.rows), 32
 RECORD = WIDTH + REPLAYED.rows
 
@@ -160,7 +161,7 @@ def step_lines(records: Records, x: AnyVector, coordinates: DenseMatrix, line: D
     second = load_whole(coordinates[1], VECTOR)
     with_r = load_whole(coordinates[2], VECTOR)
     outside = fma(-second, second, fma(-first, first, load_whole(line[LINE_OUTSIDE], VECTOR)))
-    outside = select(outside > _NEW_ENOUGH * load_whole(line[LINE_ENERGY], VECTOR), outside, 0.0)
+    outside = select(outside > _NEW_LINE * load_whole(line[LINE_ENERGY], VECTOR), outside, 0.0)
     store_whole(line[LINE_OUTSIDE], outside)
     store_whole(line[LINE_GAIN], select(outside > 0.0, with_r * with_r / outside, 0.0))
     store_whole(line[HINGE_GAIN], full(VECTOR, 0.0))
@@ -183,7 +184,7 @@ def step_knots(
         share = cross * inverse
         outside, product = fma(-share, cross, outside), fma(-share, with_r, load_whole(stored[2], VECTOR))
         energy = fma(share * share, line_energy, load_whole(memory[j, ENERGY], VECTOR))
-        better = (outside > _NEW_ENOUGH * energy) & (product * product > best * outside)
+        better = (outside > _NEW_HINGE * energy) & (product * product > best * outside)
         if any_lane(better):
             best = select(better, product * product / outside, best)
             row = select(better, half.order[half.knots[j]], row)

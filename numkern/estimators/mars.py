@@ -10,11 +10,12 @@ from sklearn.utils.validation import check_is_fitted
 
 from numkern._core.extras import progress_bar
 from numkern._core.inputs import Array, integer, real
+from numkern._dense.product import inner
 from numkern.estimators.forward import ForwardPass, Settings
-from numkern.estimators.pruning import Criterion, inner, prune
+from numkern.estimators.pruning import Criterion, prune
 from numkern.estimators.rows import distinct_rows
 from numkern.estimators.search import unit_scaled
-from numkern.estimators.terms import CACHED_ROWS, Term, design, term_values
+from numkern.estimators.terms import CACHED_ROWS, Term, design, spelled, term_values, unit_design
 from numkern.estimators.validation import require_some_weight, sample_weights, validated
 from numkern.leastsq import lstsq
 
@@ -99,7 +100,7 @@ class MARS(RegressorMixin, TransformerMixin, BaseEstimator):
         )
 
     def fit(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> Self:
-        """Fit the model. Whole-number weights count as repeated rows. Others are relative."""
+        """Fit the model. Whole-number weights of mean up to 5 count as repeated rows. Others are relative."""
         self.__dict__.pop("terms_", None)
         X, y = validated(self, X, y, y_numeric=True)
         settings, weight = self._settings(X.shape[1]), sample_weights(sample_weight, len(X))
@@ -114,14 +115,9 @@ class MARS(RegressorMixin, TransformerMixin, BaseEstimator):
         terms, losses = self._select(
             X, unit_scaled(y / 2 - np.sort(y)[len(y) // 2] / 2), counts, criterion, settings
         )
-        fit = lstsq(
-            design(terms, X),
-            y,
-            intercept=True,
-            weight=counts,
-            threads=self.threads,
-        )
-        self.coef_, self.intercept_, self.rss_ = fit.coef, fit.intercept, fit.rss
+        columns, exponents = unit_design(terms, X)
+        fit = lstsq(columns, y, intercept=True, weight=counts, threads=self.threads)
+        self.coef_, self.intercept_, self.rss_ = np.ldexp(fit.coef, -exponents), fit.intercept, fit.rss
         self.gcv_ = float(criterion(fit.rss, 1 + len(terms), 0.0))
         shares = np.zeros(X.shape[1])
         for term, loss in zip(terms, losses):
@@ -138,7 +134,7 @@ class MARS(RegressorMixin, TransformerMixin, BaseEstimator):
             forward.run(advance)
         terms, rss, total = forward.terms, forward.rss, forward.total
         del forward  # its tables are as large as the design that comes next
-        kept, losses = prune(design(terms, X), y, counts, rss, total, criterion, self.threads)
+        kept, losses = prune(unit_design(terms, X)[0], y, counts, rss, total, criterion, self.threads)
         return [terms[j] for j in kept], losses
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -176,9 +172,7 @@ class MARS(RegressorMixin, TransformerMixin, BaseEstimator):
             )
         if known is not None and names != list(known):
             raise ValueError("input_features is not equal to feature_names_in_")
-        return np.array(
-            [" * ".join(factor.spelled(names) for factor in term) for term in self.terms_], object
-        )
+        return np.array(spelled(self.terms_, names), object)
 
     def summary(self) -> str:
         """A table of the coefficients and their terms, where h(u) is max(0, u)."""

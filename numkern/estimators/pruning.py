@@ -6,18 +6,10 @@ import numpy as np
 
 from numkern._core.inputs import Array
 from numkern._dense.cholesky import factor, solve_factored
-from numkern._dense.product import ASSIGN, multiply_fused
 from numkern.leastsq import NormalEquations
 
 #: Sums of squares below this share of the total are beyond a float32 basis, and count as equal.
 RESOLUTION = 1e-11
-
-
-def inner(a: Array, b: Array) -> float:
-    """A dot product in a fixed order."""
-    out = np.empty((1, 1))
-    multiply_fused(out, a[None], b[:, None], ASSIGN)
-    return float(out[0, 0])
 
 
 class Criterion(NamedTuple):

@@ -3,14 +3,21 @@
 import numpy as np
 
 from numkern._core.digest import scrambled
-from numkern._core.inputs import FLOAT64, Array
-from numkern.estimators.pruning import inner
+from numkern._core.inputs import FLOAT64, Array, converted
+from numkern._dense.product import inner
 from numkern.estimators.search import unit_scaled
+
+#: Whole-number weights of a larger mean are sizes or exposures. As repeats they would switch pruning off.
+_MOST_REPEATS = 5
 
 
 def _counts(weight: Array) -> Array:
     """How many observations each row stands for."""
-    if weight.max() < 2**24 and (weight == np.rint(weight)).all():
+    if (
+        weight.max() < 2**24
+        and weight.sum() <= _MOST_REPEATS * len(weight)
+        and (weight == np.rint(weight)).all()
+    ):
         return weight
     relative = unit_scaled(weight)
     return relative * (len(weight) / inner(relative, np.ones(len(weight))))
@@ -18,6 +25,7 @@ def _counts(weight: Array) -> Array:
 
 def distinct_rows(X: Array, y: Array, weight: Array | None) -> tuple[Array, Array, Array]:
     """The different rows of positive weight in the order of a hash, column-major, and their counts."""
+    y = converted(y, FLOAT64, "y")
     weight, keys = np.ones(len(X)) if weight is None else weight, np.zeros(len(X), np.uint64)
     for column in *X.T, y:
         keys = scrambled(keys ^ np.add(column, 0.0, dtype=FLOAT64).view(np.uint64))
@@ -28,4 +36,4 @@ def distinct_rows(X: Array, y: Array, weight: Array | None) -> tuple[Array, Arra
     first = np.ones(len(order), bool)
     first[later[same]] = False
     counts, order = np.bincount(np.cumsum(first) - 1, _counts(weight[order])), order[first]
-    return np.take(X.T, order, axis=1).T, y[order].astype(FLOAT64), counts
+    return np.take(X.T, order, axis=1).T, y[order], counts

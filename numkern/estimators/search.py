@@ -10,9 +10,9 @@ import numpy as np
 from numkern._core.inputs import FLOAT32, FLOAT64, Array
 from numkern._core.target import WIDTH
 from numkern._core.threads import spread
+from numkern._dense.product import inner
 from numkern.estimators import knots
 from numkern.estimators.knots import RECORD, REPLAYED, Half
-from numkern.estimators.pruning import inner
 from numkern.ortho import orthonormalize
 
 #: Friedman's chance that a run of noise passes for a knot is 1 in this many.

@@ -1,14 +1,15 @@
-"""Balancing a state-space model by powers of two (Osborne; Parlett and Reinsch)."""
+"""Balancing a matrix by powers of two (Osborne; Parlett and Reinsch)."""
 
 import numpy as np
 
 from numkern._core.compiler import kernel
 from numkern._core.exponents import floor_log2, scaled
+from numkern._core.inputs import FLOAT64, Array
 from numkern._core.lanes import sqrt
 from numkern._core.views import DenseMatrix, Integers, Vector
 
 #: A chain of states spreads a correction by one state in each sweep.
-MOST_SWEEPS = 1000
+_MOST_SWEEPS = 1000
 
 
 @kernel(inline=True)
@@ -20,7 +21,7 @@ def _sum(line: Vector) -> float:
 
 
 @kernel
-def sweep(a: DenseMatrix, exponents: Integers) -> bool:
+def _sweep(a: DenseMatrix, exponents: Integers) -> bool:
     """Even out each row and column of `a` once, adding to the states' `exponents`. False if none moved.
 
     The sums include the diagonal, so entries already below it are left alone.
@@ -45,3 +46,22 @@ def sweep(a: DenseMatrix, exponents: Integers) -> bool:
                 a[k, i], a[i, k] = scaled(a[k, i], step), scaled(a[i, k], -step)
         exponents[i], moved = exponents[i] + step, moved or step != 0
     return moved
+
+
+def balanced(matrix: Array) -> tuple[Array, Array]:
+    """D⁻¹ `matrix` D, and the exponents of the diagonal D."""
+    a, exponents = np.array(matrix, order="C"), np.zeros(len(matrix), np.int64)
+    for _ in range(_MOST_SWEEPS):
+        if not _sweep(a, exponents):
+            break
+    return a, exponents
+
+
+def split(matrix: Array, exponents: Array) -> tuple[Array, Array]:
+    """Write 2^exponents times the rows as columns of size 1 and an exponent for each, without overflow."""
+    words, lowest = matrix.itemsize // 8, np.iinfo(np.int32).min
+    parts = np.ascontiguousarray(matrix).view(FLOAT64).reshape(*matrix.shape, words)
+    tops = np.where(parts != 0, np.frexp(parts)[1] + exponents[:, None, None], lowest).max(axis=(0, 2))
+    tops[tops == lowest] = 0
+    changes = np.clip(exponents[:, None, None] - tops[:, None], -4000, 4000).astype(np.intc)
+    return np.ldexp(parts, changes).view(matrix.dtype)[..., 0], tops

@@ -70,7 +70,7 @@ def cost(n: int, blocks: int) -> float:
 
 
 @kernel(inline=True)
-def _set_shift(a: Hessenberg, n: int, shift: complex, constants: View, pivots: View) -> int:
+def _set_shift(a: Hessenberg, n: int, shift: complex, floor: float, constants: View, pivots: View) -> int:
     """Fill one lane's constants, and return the exponent by which its whole matrix is scaled."""
     size = floor_log2(max(abs(shift.real), abs(shift.imag))) + a.exponent
     own = -size if shift != 0 and (size > 300 or (a.norm == 0.0 and size < -300)) else 0
@@ -83,20 +83,27 @@ def _set_shift(a: Hessenberg, n: int, shift: complex, constants: View, pivots: V
     norm = constants[SCALE] * a.norm + (abs(re) + abs(im))
     # At least 1, so that one bound also covers the quotient by a pivot.
     constants[REACH] = max(1.0, 4.0 * norm)
-    pivots[FLOOR], pivots[SMALLEST] = max(U * (abs(re) + abs(im)), n * 2.0**-969), np.inf
+    pivots[FLOOR], pivots[SMALLEST] = max(floor * (abs(re) + abs(im)), n * 2.0**-969), np.inf
     constants[_NORM] = norm
     return a.exponent + own
 
 
 @kernel(inline=True)
 def _start(
-    a: Hessenberg, shifts: View, state: View, results: View, constants: View, guards: View, pivots: View
+    a: Hessenberg,
+    shifts: View,
+    floor: float,
+    state: View,
+    results: View,
+    constants: View,
+    guards: View,
+    pivots: View,
 ) -> None:
     """Set each lane's constants and last column, and bring its right-hand sides to a moderate scale."""
     (n, _, lanes), words, sides = state.shape, shifts.itemsize // 8, len(results) - 1
     for lane in range(lanes):  # idle lanes repeat the last shift
         mu = complex(shifts[min(lane, len(shifts) - 1)])
-        own = _set_shift(a, n, mu, constants[:, lane], pivots[:, lane])
+        own = _set_shift(a, n, mu, floor, constants[:, lane], pivots[:, lane])
         for side in range(sides):
             results[side, lane] = -own
     for lane in range(0, lanes, WIDTH):
@@ -140,12 +147,12 @@ def _finish(shifts: View, state: View, results: View, turns: View, exponents: Vi
 
 @kernel
 def solve_batch(
-    a: Hessenberg, shifts: AnyVector, state: DenseStack, results: DenseMatrix, work: DenseVector
+    a: Hessenberg, shifts: AnyVector, floor: float, state: DenseStack, results: DenseMatrix, work: DenseVector
 ) -> None:
     """Replace the right-hand sides in `state` by x, with (H − μI) x = 2^e b.
 
     `results` gets a row of e for each right-hand side, then each shift's smallest pivot relative to
-    n u (‖H‖ + |μ|), which is zero where one had to be raised.
+    n u (‖H‖ + |μ|), which is zero where one had to be raised: to `floor` |μ|, or clear of underflow.
     """
     (n, blocks, lanes), words = state.shape, shifts.itemsize // 8
     sides, size = blocks // words - 1, tile_size(n)
@@ -156,7 +163,7 @@ def solve_batch(
     constants, work = carve(work, _NORM + 1, lanes)
     pivots = carve(work, 3, lanes)[0]
 
-    _start(a, shifts, state, results, constants, guards, pivots)
+    _start(a, shifts, floor, state, results, constants, guards, pivots)
     for q in range(n, 0, -size):
         p = max(0, q - size)
         for side in range(sides):

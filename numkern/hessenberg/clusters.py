@@ -74,7 +74,7 @@ def separate(problem: Iteration, values: Array, vectors: Array) -> None:
             continue
         # Slightly off the eigenvalue, all its directions grow alike. The step stays exact when unscaled.
         aside = values[members] + max(np.ldexp(problem.small * 4, -problem.exponent), 2.0**-1070)
-        block = starts(problem.n, members)
+        block = starts(problem.n, 1 + members)
         for _ in range(2):
             block = _orthogonalised(problem.solve(aside, block)[0])[0]
         good = problem.residuals(values[members], block) <= problem.acceptable

@@ -18,7 +18,7 @@ from numkern._core.threads import spread
 from numkern._core.tile import VECTOR
 from numkern._core.views import AnyMatrix, AnyVector, DenseVector, Integers, Matrix, View, as_parts, restride
 from numkern._dense.copying import carve
-from numkern.hessenberg.batch import Hessenberg, batch_lanes, cost, solve_batch, work_size
+from numkern.hessenberg.batch import Hessenberg, U, batch_lanes, cost, solve_batch, work_size
 from numkern.hessenberg.guards import rescale
 from numkern.hessenberg.matrices import Reduction, given_form, moderated, product, reduced
 from numkern.hessenberg.scalars import get, in_every_lane, put, with_positive_zeros
@@ -62,7 +62,7 @@ def _solve_in(
                     put(batch[i, :, lane:], in_every_lane(b[i, 0]))
                 else:
                     put(batch[i, :, lane:], load(b[i, first + lane :], VECTOR))
-        solve_batch(a, some, batch, results, work)
+        solve_batch(a, some, U, batch, results, work)
         for i in range(len(x)):
             for lane in range(0, used, WIDTH):
                 store(x[i, first + lane :], with_positive_zeros(get(batch[i, :, lane:], shifts)))

@@ -4,6 +4,8 @@ Pivoted Cholesky keeps a basis of columns, and writes each dropped one as the ba
 Moving along those dependencies changes no fitted value, and finds the least norm.
 """
 
+import math
+
 import numpy as np
 
 from numkern._core.inputs import Array
@@ -16,7 +18,9 @@ from numkern.leastsq.stream import Stream
 from numkern.leastsq.system import EPS, Sums
 
 #: The rounding noise of the inputs themselves, relative to a column's norm before the shift.
-_INPUT_NOISE = 8 * EPS
+_INPUT_NOISE = EPS
+#: With a ridge, a scaled pivot below this could not give six digits. It may still be a plain dependence.
+_TOO_FINE = 2.0**-73
 
 
 def _product(a: Array, b: Array) -> Array:
@@ -83,7 +87,10 @@ def least_norm(
     m, roots = n - (len(sums.origin) > 0), np.sqrt(norms)
     a, right = _system(sums.node, np.where(np.arange(n) < m, ridge, 0.0))
     blur = _INPUT_NOISE * np.sqrt(unshifted[:n])
-    floors = np.where(norms[:n] > 0, norms[:n] * np.maximum(4 * n * noise, blur * blur), 1.0)
+    # A ridge makes the minimiser unique, so it leaves no room to call a column input noise.
+    floors = np.where(
+        norms[:n] > 0, norms[:n] * np.maximum(4 * n * noise, _TOO_FINE if ridge else blur * blur), 1.0
+    )
     floors[m:] *= 2.0**-100  # the intercept goes first
     u, order = factorise(a, floors, n if ridge else sums.counted)
     rank = u.shape[1]
@@ -101,19 +108,29 @@ def least_norm(
     scales = roots[kept, None] / roots[dropped]
     w = np.abs(weights[0] * scales)
     reach, z = 1 + _column_sums(w), np.abs(basic[0]) * roots[kept, None]
-    if sums.summation != DOUBLE_DOUBLE:  # in double-double, what a dropped column has left is input noise
+    counts = kept < m  # towards the norm
+    across = a[:, dropped][..., kept]
+    if sums.summation != DOUBLE_DOUBLE:  # a column that is only nearly dependent meets the residual
         leftover = np.ascontiguousarray(right[:, dropped])
-        subtract_product(leftover, a[:, dropped][..., kept], basic)
+        subtract_product(leftover, across, basic)
         if (
             np.abs(leftover[0]) > noise * np.outer(reach * roots[dropped], roots[n:] + _column_sums(z))
         ).any():
+            return x, rank, np.inf
+    elif ridge:  # or it has more of a pivot than the ridge explains
+        schur = np.ascontiguousarray(a[:, dropped][..., dropped])
+        subtract_product(schur, across, weights)
+        pivots = schur[0].diagonal() - ridge * (1 + _column_sums(np.square(weights[0, counts])))
+        if (pivots > 4 * n * (noise + np.square(blur[dropped])) * np.square(reach) * norms[dropped]).any():
             return x, rank, np.inf
     blurred, growth = blur[dropped] + _product(blur[None, kept], w)[0], np.sqrt(inverse_diagonal)
     doubt = np.outer(growth, noise * np.sqrt(trace) * reach)
     negligible = w <= doubt + np.outer(growth, blurred)
     weights[:, negligible & (kept < m)[:, None]] = 0.0
+    # The kept columns bore the whole ridge, which dependent ones should have shared.
+    involved = counts & ~negligible.all(axis=1)
+    error += ridge * math.fsum((inverse_diagonal / norms[kept])[involved])
 
-    counts = kept < m  # towards the norm
     shares = _shares(weights[0, counts], basic[0, counts], threads)
     subtract_product(basic, weights, _two_words(shares))
     x[:, kept], x[0, dropped] = basic, shares

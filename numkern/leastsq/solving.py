@@ -134,9 +134,9 @@ def solve_sums(sums: Sums, ridge: float, threads: int | None, full_rank_within: 
     lost = noise / unshifted[:n].min() if m < n else 0.0
     error = error / math.sqrt(unshifted[n:].min(initial=1.0)) + lost if m < n else error
     if not error <= tolerance:
-        remedy = "remove or centre the nearly dependent columns, or add a ridge"
+        remedy = f"remove or centre the nearly dependent columns, or use a {'larger ' * (ridge > 0)}ridge"
         if lost > TOLERANCE or unshifted.min() < 1e-6:
-            remedy = "pass an origin that lies among the rows"
+            remedy = "use an origin among the rows, such as by putting a typical row first"
         remedy = remedy if exact else f'use summation="double-double" or lstsq, or {remedy}'
         estimate = f"an error of {error:.0e}" if error < 1 else "no correct digit"
         raise PrecisionError(f"the problem is too ill-conditioned: expect {estimate}. To solve it, {remedy}")

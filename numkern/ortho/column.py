@@ -111,8 +111,13 @@ def _scale_into(out: View, v: View, factor: float) -> None:
         store(out[i:], load(v[i:], _PARTIALS) * factor + 0.0)
 
 
-@kernel(inline=True)
-def _on_copy(copy: DenseVector, v: Vector, q: AnyMatrix, tol: float) -> tuple[float, bool, int]:
+@kernel
+def _orthonormalize_col(v: Vector, q: AnyMatrix, tol: float, copy: DenseVector) -> tuple[float, bool, int]:
+    """Work on `copy`, so that `v` outlasts a refusal."""
+    if len(q) != len(v):
+        raise InputError("q must have a row for each of v's {} entries, got shape {}", len(v), q.shape)
+    if repeats(v) or overlaps(v, q):
+        raise InputError("v must not overlap q or itself")
     size = full(_PARTIALS, 0.0)
     for i in range(0, len(v), _PARTIALS.width):
         size = larger(abs(load(v[i:], _PARTIALS)), size)
@@ -138,18 +143,9 @@ def _on_copy(copy: DenseVector, v: Vector, q: AnyMatrix, tol: float) -> tuple[fl
     return norm, accepted, retries
 
 
-@kernel
-def _orthonormalize_col(v: Vector, q: AnyMatrix, tol: float) -> tuple[float, bool, int]:
-    if len(q) != len(v):
-        raise InputError("q must have a row for each of v's {} entries, got shape {}", len(v), q.shape)
-    if repeats(v) or overlaps(v, q):
-        raise InputError("v must not overlap q or itself")
-    return _on_copy(np.empty(len(v)), v, q, tol)
-
-
 def _serially(v: Any, q: Any, tol: Any = None) -> ColumnResult:
     column, known = ranked(output(v, FLOAT64, "v"), "v", 1), ranked(floats(q, "q"), "q", 2)
-    return ColumnResult(*_orthonormalize_col(column, known, tolerance(tol)))
+    return ColumnResult(*_orthonormalize_col(column, known, tolerance(tol), np.empty(len(column))))
 
 
 @jittable(_serially)

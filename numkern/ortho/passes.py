@@ -74,7 +74,7 @@ def _fill(v: DenseMatrix, basis: AnyMatrix, x: AnyVector, mask: Integers, sums: 
             _fill_column(v[c], basis[:, mask[c]], x, sums[c], False)
 
 
-@kernel(inner=True)
+@kernel
 def _reload(v: DenseMatrix, out: AnyMatrix, columns: Integers) -> None:
     for c in range(len(columns)):
         for i in range(0, len(out), _PARTIALS.width):
@@ -93,7 +93,7 @@ def _keep_column(column: View, v: DenseVector, scale: float, sums: DenseVector, 
     store_whole(sums, squares)
 
 
-@kernel(inner=True)
+@kernel
 def _keep(out: AnyMatrix, columns: Integers, v: DenseMatrix, scales: Vector, sums: DenseMatrix) -> None:
     """Store the scaled columns as float32, with the squares of what was stored added to `sums`."""
     for c in range(len(columns)):
@@ -103,7 +103,7 @@ def _keep(out: AnyMatrix, columns: Integers, v: DenseMatrix, scales: Vector, sum
             _keep_column(out[:, columns[c]], v[c], scales[c], sums[c], False)
 
 
-@kernel(inner=True)
+@kernel
 def _multiply(t: Matrix, v: DenseMatrix, q: AnyMatrix, start: int, subtract: bool) -> None:
     """t += v q, or v −= t qᵀ, for the block of rows from `start`."""
     buffer, ahead = scratch(_ROWS, _PADDED_STRIP, np.float64), scratch(1, STATE, np.int64)[0]

@@ -1,17 +1,20 @@
 """`SchurEliminator`: the checks, and the passes in their order."""
 
+import math
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from numkern._core.digest import fixed
 from numkern._core.errors import FactorError
 from numkern._core.inputs import FLOAT64, INT64, Array, converted, finite, ranked
 from numkern._core.threads import spread
 from numkern._dense.batched import GROUP
 from numkern._dense.cholesky import factor, solve_factored
 from numkern._dense.copying import padded
-from numkern.schur.kernels import SINGULAR, Eliminated, Passes, Rows, passes
+from numkern.schur.conditioning import is_damped_enough, undetermined_block
+from numkern.schur.kernels import SINGULAR, TINY, Eliminated, Passes, Rows, passes
 from numkern.schur.structure import Structure, analyse
 
 #: The largest order of the dense S, which then takes 3.2 GB.
@@ -137,7 +140,9 @@ class SchurEliminator:
         """The best y for a given `z`, which has a row for each kept block or is flat."""
         problem = self._problem(e, f, b, damping_e, None)
         kept, size = converted(z, FLOAT64, "z"), problem.given.f.shape[2]
-        kept = kept.reshape(-1, size) if kept.ndim == 1 and len(kept) % size == 0 else kept
+        if kept.ndim == 1 and len(kept) % size:
+            raise ValueError(f"a flat z must have {size} entries for each block, got {len(kept)}")
+        kept = kept.reshape(-1, size) if kept.ndim == 1 else kept
         kept = _per_block(kept, "z", self._blocks[1], size)
         return self._substitute(problem, self._eliminate(problem, threads), kept, threads)
 
@@ -156,13 +161,29 @@ class SchurEliminator:
         known = self._eliminate(problem, threads)
         s, z, diagonal = self._reduce(problem, known, threads)
         # What elimination cancels is noise at the scale of the diagonal that it started from.
-        done = factor(s, diagonal * (max(1.0, len(s) / 64) / SINGULAR), threads)
-        if done < len(s):
-            block = done // problem.damping_f.shape[1]
-            raise FactorError(f"S is singular at f block {block}: the rows do not determine it, so damp it")
+        done = factor(s, np.maximum(diagonal * (max(1.0, len(s) / 64) / SINGULAR), TINY), threads)
+        shape = problem.damping_f.shape
+        block = (
+            done // shape[1] if done < len(s) else self._undetermined(problem, known, s, diagonal, threads)
+        )
+        if block is not None:
+            raise FactorError(
+                f"S is singular at f block {block}, or its squares underflow: damp or rescale it"
+            )
         solve_factored(s, z[:, None], threads)
-        z = z.reshape(problem.damping_f.shape)
-        return BlockSolution(self._substitute(problem, known, z, threads), z)
+        return BlockSolution(self._substitute(problem, known, z.reshape(shape), threads), z.reshape(shape))
+
+    def _undetermined(
+        self, problem: _Problem, known: Eliminated, u: Array, diagonal: Array, threads: int | None
+    ) -> int | None:
+        diagonal = diagonal.reshape(problem.damping_f.shape)
+        dampings = (problem.damping_f, diagonal), (problem.damping_e, known.diagonal)
+        if not len(u) or all(is_damped_enough(*pair) for pair in dampings):
+            return None
+        z = (probe := np.sqrt(diagonal) * fixed(1, *diagonal.shape)).copy()
+        solve_factored(u, z.reshape(-1, 1), threads)
+        y = self._substitute(problem, known._replace(h=np.zeros_like(known.h)), z, threads)
+        return undetermined_block(probe, z, diagonal, y, known.diagonal)
 
     def _problem(self, e: Any, f: Any, b: Any, damping_e: Any, damping_f: Any) -> _Problem:
         given = Rows(_packed(e, "e", 3), _packed(f, "f", 3), _packed(b, "b", 2))
@@ -173,6 +194,8 @@ class SchurEliminator:
                 raise ValueError(f"the shape of {name} must {expected}, got {array.shape}")
         if e_size > SIZE_LIMIT:
             raise ValueError(f"eliminated blocks may have up to {SIZE_LIMIT:,} columns, got {e_size:,}")
+        if 0 < np.abs(given.b).max(initial=0.0) < math.sqrt(TINY):
+            raise FactorError("the products with b underflow: rescale it")
         damping_e = _per_block(damping_e, "damping_e", self._blocks[0], e_size)
         damping_f = _per_block(damping_f, "damping_f", self._blocks[1], f_size)
         if damping_f.size > ORDER_LIMIT:
@@ -192,15 +215,14 @@ class SchurEliminator:
     def _eliminate(self, problem: _Problem, threads: int | None) -> Eliminated:
         where, given, damping = problem[:3]
         (blocks, size), f_size = damping.shape, given.f.shape[2]
-        known = Eliminated(
-            *map(np.empty, [(blocks, size, size), (blocks, size), (len(where.cell_e), size, f_size)])
-        )
+        shapes = (blocks, size, size), (blocks, size), (len(where.cell_e), size, f_size), (blocks, size)
+        known = Eliminated(*map(np.empty, shapes))
 
         def task(start: int, stop: int) -> None:
             block = problem.passes.eliminate(where, given, damping, known, start, stop)
             if block >= 0:
                 self._refuse(
-                    given, f"e block {block} is singular, or its squares overflow: damp or rescale it"
+                    given, f"e block {block} is singular, or its squares leave the range: damp or rescale it"
                 )
 
         spread(task, blocks, 0.3 * given.e.size * (size + f_size) + blocks * size**3, threads, GROUP.width)

@@ -31,6 +31,8 @@ from numkern.schur.structure import Structure
 
 #: A block is singular when its condition number, with the diagonal scaled to one, reaches about this.
 SINGULAR = 2.0**46
+#: Sums of squares below this have lost digits to underflow.
+TINY = 2.0**-960
 _AHEAD = 4
 
 
@@ -44,6 +46,8 @@ class Eliminated(NamedTuple):
     inverse: DenseStack
     h: DenseMatrix
     z: DenseStack
+    #: The diagonal of each V.
+    diagonal: DenseMatrix
 
 
 class Passes(NamedTuple):
@@ -89,6 +93,7 @@ def _invert_group(v: DenseMatrix, n: int, inverses: DenseMatrix, work: DenseMatr
     condition = factor_group(v, n, reciprocals, 0.0)
     substitute_group(v, n, reciprocals, inverses, False)
     for i in range(n):
+        condition = select(load_whole(diagonal[i], GROUP) >= TINY, condition, np.inf)
         for j in range(i + 1):
             entry = load_whole(inverses[i * n + j], GROUP)
             condition += entry * load_whole(diagonal[j], GROUP) * entry
@@ -132,6 +137,8 @@ def _eliminate(
                 _product(_row(out.h[p], e_size), _row(given.b[r], rows), e, ADD, e_row)
             for j in range(e_size * e_size):
                 v[j, lane] = work[j]
+            for j in range(e_size):
+                out.diagonal[p, j] = sums[j, j]
         singular = _invert_group(v, e_size, inverses, spare)
         if singular < count:
             return first + singular

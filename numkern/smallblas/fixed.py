@@ -11,11 +11,12 @@ from numkern._core.lanes import Shape
 from numkern._core.tile import fitted_tiles
 from numkern._core.views import View, as_column, as_given, dense, is_dense, sized
 from numkern._dense.fixed import FIXED_LIMIT, fixed_product
-from numkern.smallblas.operands import check_memory, mode_of
+from numkern.smallblas.operands import OPS, check_memory, mode_of
 from numkern.smallblas.products import matmul, matvec
 
 Product = Callable[[Any, Any, Array], None]
 
+_PREFIX = "product_"
 _WRONG_SHAPES = "a, b and out must have shapes {}, got {}"
 
 
@@ -62,7 +63,16 @@ def _fixed(m: int, k: int, n: int, op: str, transpose_a: bool) -> Product:
             raise InputError(_WRONG_SHAPES, shapes, (a.shape, b.shape, out.shape))
         (matmul if n else matvec)(a.T if transpose_a else a, b, out, op)
 
+    product.__qualname__ = f"{_PREFIX}{m}_{k}_{n}_{mode}_{transpose_a:d}"
     return jittable(compiled, bind=True)(product)
+
+
+def __getattr__(name: str) -> Product:
+    """Find a product by its qualified name, which is how functions are pickled."""
+    if not name.startswith(_PREFIX):
+        raise AttributeError(name)
+    m, k, n, mode, transpose_a = map(int, name.removeprefix(_PREFIX).split("_"))
+    return _fixed(m, k, n, OPS[mode], bool(transpose_a))
 
 
 def _size(value: Any, name: str) -> int:
@@ -103,7 +113,7 @@ def fixed_matmul(m: int, k: int, n: int, op: str = "=", transpose_a: bool = Fals
 
 
 def fixed_matvec(m: int, k: int, op: str = "=", transpose_a: bool = False) -> Product:
-    """Make ``f(a, x, out)``, as `fixed_matmul` does, for `x` of shape (k,) and `out` of shape (m,).
+    """Make ``f(a, b, out)``, as `fixed_matmul` does, for `b` of shape (k,) and `out` of shape (m,).
 
     Examples
     --------

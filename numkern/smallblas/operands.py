@@ -12,6 +12,7 @@ from numkern._core.views import View
 from numkern._dense.product import ADD, ASSIGN, SUBTRACT
 
 _MODES = {"=": ASSIGN, "+=": ADD, "-=": SUBTRACT}
+OPS = {mode: op for op, mode in _MODES.items()}
 _UNKNOWN_OP = 'op must be "=", "+=" or "-=", got {!r}'
 NEEDS_OUT = 'op "+=" or "-=" needs out'
 

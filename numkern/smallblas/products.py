@@ -5,6 +5,7 @@ import math
 from typing import Any
 
 import numpy as np
+from numba import types
 from numba.core.errors import TypingError
 from numpy.typing import ArrayLike
 
@@ -127,9 +128,9 @@ def _compiled_result(a: Any, b: Any, vector: Any, out: Any, mode: Any) -> Any:
     if not (2 <= a.ndim <= 3 and tail <= b.ndim <= tail + 1):
         raise TypingError(f"compiled products take matrices and 3-D stacks, got ranks {a.ndim} and {b.ndim}")
     rank = tail + (a.ndim == 3 or b.ndim > tail)
-    if hasattr(out, "ndim"):
-        if out.ndim != rank:
-            raise TypingError(f"out must be {rank}-D, got {out}")
+    if out != types.none:
+        if getattr(out, "ndim", None) != rank:
+            raise TypingError(f"out must be a {rank}-D array, got {out}")
         return lambda a, b, vector, out, mode: output(out, FLOAT64, "out")
 
     def allocate(a: Array, b: Array, vector: bool, out: None, mode: int) -> Array:

@@ -4,15 +4,16 @@ import math
 from typing import Any
 
 import numpy as np
+from numba import types
 from numba.core.errors import TypingError
 from numpy.typing import ArrayLike
 
 from numkern._core.across import any_lane
 from numkern._core.compiler import by_type, jittable, kernel
 from numkern._core.errors import FactorError, InputError
-from numkern._core.inputs import FLOAT64, Array, converted, numbers
-from numkern._core.lanes import full, select, sqrt
-from numkern._core.memory import load, load_whole, store, store_whole
+from numkern._core.inputs import FLOAT64, Array, converted, finite, numbers
+from numkern._core.lanes import full, larger, select, sqrt
+from numkern._core.memory import load, load_whole, store_whole
 from numkern._core.threads import is_brief, spread
 from numkern._core.tile import SQUARE, VECTOR
 from numkern._core.views import DenseVector, Matrix, Stack, Vector, View, as_column, restride
@@ -27,6 +28,9 @@ _LANE_LIMIT = 32
 _THREADED_ORDER = 512
 #: How far a[i, j] and a[j, i] may differ, relative to sqrt(a[i, i] a[j, j]), by the precision they came in.
 _ASYMMETRY, _SINGLE_ASYMMETRY = 2.0**-30, 2.0**-14
+#: A solution this much larger than its right-hand side, with the diagonal scaled to one, shows a singular
+#: matrix. Pivots alone do not: an earlier small one amplifies the noise in the next.
+_GROWTH = 2.0**47
 
 
 @kernel(inline=True)
@@ -41,6 +45,8 @@ def _in_lanes(a: Stack, b: Stack, out: Stack, solving: bool, asymmetry: float, w
     lower, work = carve(work, n * n, GROUP.width)
     x, work = carve(work, n * b.shape[2], GROUP.width)
     roots, work = carve(work, n, GROUP.width)
+    reciprocals, work = carve(work, n, GROUP.width)
+    allowed, work = carve(work, b.shape[2], GROUP.width)
     verdicts = carve(work, 1, GROUP.width)[0]
     for s in range(0, len(out), GROUP.width):
         transfer(a[s : s + GROUP.width], lower, True)
@@ -52,13 +58,22 @@ def _in_lanes(a: Stack, b: Stack, out: Stack, solving: bool, asymmetry: float, w
                 gap = abs(load_whole(lower[i * n + j], GROUP) - load_whole(lower[j * n + i], GROUP))
                 verdict = select(gap <= asymmetry * root * load_whole(roots[j], GROUP), verdict, np.nan)
                 store_whole(lower[j * n + i], full(GROUP, 0.0))
-        verdict += factor_group(lower, n, roots, _pivot_floor(n))
+        verdict += factor_group(lower, n, reciprocals, _pivot_floor(n))
         if solving:
             transfer(b[s : s + GROUP.width], x, True)
-            substitute_group(lower, n, roots, x, False)
-            substitute_group(lower, n, roots, x, True)
-            for i in range(len(x)):
-                verdict += 0.0 * load_whole(x[i], GROUP)
+            for c in range(len(allowed)):
+                size = full(GROUP, 0.0)
+                for i in range(n):
+                    size = larger(
+                        abs(load_whole(x[i * len(allowed) + c], GROUP)) / load_whole(roots[i], GROUP), size
+                    )
+                store_whole(allowed[c], _GROWTH * size)
+            substitute_group(lower, n, reciprocals, x, False)
+            substitute_group(lower, n, reciprocals, x, True)
+            for i in range(n):
+                for c in range(len(allowed)):
+                    size = abs(load_whole(x[i * len(allowed) + c], GROUP)) * load_whole(roots[i], GROUP)
+                    verdict += select(size <= load_whole(allowed[c], GROUP), 0.0 * size, np.nan)
         transfer(out[s : s + GROUP.width], x if solving else lower, False)
         store_whole(verdicts, verdict)
         for lane in range(min(GROUP.width, len(out) - s) if any_lane(verdict != 0.0) else 0):
@@ -94,15 +109,22 @@ def _to_lower(out: Matrix, u: Matrix) -> None:
 
 
 @kernel
-def _deliver(out: Matrix, x: Matrix) -> bool:
-    """Copy a solution, and say whether it is finite."""
-    verdict = full(VECTOR, 0.0)
-    for i in range(len(x)):
-        for j in range(0, x.shape[1], VECTOR.width):
-            some = load(x[i, j:], VECTOR)
-            store(out[i, j:], some)
-            verdict += 0.0 * some
-    return not any_lane(verdict != 0.0)
+def _deliver(out: Matrix, x: Matrix, a: Matrix, b: Matrix) -> bool:
+    """Copy a solution, and say whether it is finite and within its growth."""
+    copy(out, x)
+    for j in range(0, x.shape[1], VECTOR.width):
+        given = found = probe = full(VECTOR, 0.0)
+        for i in range(len(x)):
+            root = sqrt(a[i, i])
+            size = abs(load(x[i, j:], VECTOR)) * root
+            given, found, probe = (
+                larger(abs(load(b[i, j:], VECTOR)) / root, given),
+                larger(size, found),
+                probe + 0.0 * size,
+            )
+        if any_lane(~(found + probe <= _GROWTH * given)):
+            return False
+    return True
 
 
 @jittable()
@@ -117,7 +139,7 @@ def _singly(a: Any, b: Any, out: Any, solving: bool, asymmetry: float, u: Any, x
         if solving:
             copy(x, b[s])
             solve_factored(u[:n], x, threads)
-            if not _deliver(out[s], x):
+            if not _deliver(out[s], x, a[s], b[s]):
                 return s
         else:
             _to_lower(out[s], u[:n])
@@ -148,7 +170,12 @@ def _stack(a: Stack, b: Stack, out: Stack, solving: bool, asymmetry: float) -> i
     if max(n, columns) <= _LANE_LIMIT and 3 * len(out) > n - 4:
         # Zeros, so that idle lanes hold nothing slow.
         return _in_lanes(
-            left, right, out, solving, asymmetry, np.zeros(room_for(n * (n + columns + 1) + 2, GROUP.width))
+            left,
+            right,
+            out,
+            solving,
+            asymmetry,
+            np.zeros(room_for(n * (n + columns + 2) + columns + 3, GROUP.width)),
         )
     return _carved(left, right, out, solving, asymmetry, np.empty(room_for(n + 1, n) + room_for(n, columns)))
 
@@ -171,14 +198,14 @@ def _refuse(a: Matrix, b: Matrix, index: tuple[int, ...], asymmetry: float) -> N
                 )
     if _stack(a, b[:, :0], np.empty(a.shape), False, asymmetry) >= 0:
         raise FactorError("the matrix{:at} is not positive definite", index)
-    raise FactorError("the solution{:at} overflows", index)
+    raise FactorError("the matrix{:at} is singular to working precision, or its solution overflows", index)
 
 
 def _asymmetry(a: Array) -> float:
     return _SINGLE_ASYMMETRY if a.dtype.kind == "f" and a.itemsize < 8 else _ASYMMETRY
 
 
-def _run(a: Array, b: Array, solving: bool, threads: int | None) -> Array:
+def _run(a: Array, b: Array, solving: bool, threads: int | None, vector: bool = False) -> Array:
     n, columns, asymmetry = a.shape[-1], b.shape[-1], _asymmetry(a)
     out = np.empty((*batch_shape(a.shape, b.shape), n, columns if solving else n))
     batch, each = out.shape[:-2], 10.0 + n * n * (0.3 + 0.008 * n + 0.05 * columns)
@@ -197,6 +224,8 @@ def _run(a: Array, b: Array, solving: bool, threads: int | None) -> Array:
             else:
                 failed = _stack(left, right, results, solving, asymmetry)
             if failed >= 0:
+                finite(a, "a")  # by its own indices, which broadcasting hides
+                finite(b[..., 0] if vector else b, "b")
                 index = tuple(map(int, np.unravel_index(first + failed, batch)))
                 _refuse(left[failed], right[failed], index, asymmetry)
 
@@ -231,7 +260,7 @@ def _solve_vectors(a: View, b: View, out: View, asymmetry: float) -> None:
 @by_type
 def _compiled(a: Any, b: Any) -> Any:
     """`solve_spd` in compiled code, or `cholesky` without a `b`."""
-    if getattr(a, "ndim", 0) not in (2, 3) or getattr(b, "ndim", 1) not in (1, 2, 3):
+    if getattr(a, "ndim", 0) not in (2, 3) or (b != types.none and getattr(b, "ndim", 0) not in (1, 2, 3)):
         raise TypingError(f"compiled code takes matrices and 3-D stacks, got {a} and {b}")
     asymmetry, stacked = _asymmetry(np.empty(0, str(a.dtype))), a.ndim == 3 or getattr(b, "ndim", 0) == 3
     skipped = 0 if stacked else 1
@@ -252,7 +281,7 @@ def _compiled(a: Any, b: Any) -> Any:
         _run_compiled(converted(a, FLOAT64, "a"), converted(b, FLOAT64, "b"), out, True, stacked, asymmetry)
         return out
 
-    return factors if not hasattr(b, "ndim") else vectors if b.ndim == 1 else matrices
+    return factors if b == types.none else vectors if b.ndim == 1 else matrices
 
 
 @jittable(lambda a: _compiled(a, None))
@@ -276,7 +305,7 @@ def cholesky(a: ArrayLike, *, threads: int | None = None) -> Array:
     return _run(matrices, np.empty((matrices.shape[-1], 0)), False, threads)
 
 
-@jittable(lambda a, b: _compiled(a, b))
+@jittable(lambda a, b: _compiled(a, converted(b, FLOAT64, "b")))
 def solve_spd(a: ArrayLike, b: ArrayLike, *, threads: int | None = None) -> Array:
     """Solve ``a @ x = b`` by `cholesky`, with its refusals.
 
@@ -293,5 +322,5 @@ def solve_spd(a: ArrayLike, b: ArrayLike, *, threads: int | None = None) -> Arra
         hint = "a vector or (..., n, columns)"
         raise ValueError(f"b must be {hint} with n = {matrices.shape[-1]}, got shape {right.shape}")
     if right.ndim == 1:
-        return _run(matrices, right[:, None], True, threads)[..., 0]
+        return _run(matrices, right[:, None], True, threads, vector=True)[..., 0]
     return _run(matrices, right, True, threads)

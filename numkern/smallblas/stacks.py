@@ -39,7 +39,7 @@ def any_products(c: Stack, a: Stack, b: Stack, mode: int) -> None:
     count = len(b) if len(a) == 1 else len(a)
     if a.shape[2] != b.shape[1] or len(b) not in (1, count):
         raise InputError("a of shape {} cannot multiply b of shape {}", a.shape, b.shape)
-    if c.shape[1:] != (a.shape[1], b.shape[2]) or count not in (1, len(c)):
+    if c.shape != (count, a.shape[1], b.shape[2]):
         raise InputError("out must have shape {}, got {}", (count, a.shape[1], b.shape[2]), c.shape)
     check_memory(c, a, b)
     if c.size and c.shape[1] <= NARROW_TILE.rows and c.shape[2] <= NARROW_TILE.width and is_dense(b):

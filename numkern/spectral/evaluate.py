@@ -8,10 +8,10 @@ from numpy.typing import ArrayLike
 from numkern._core.across import any_lane
 from numkern._core.compiler import jittable, kernel
 from numkern._core.errors import InputError
-from numkern._core.inputs import COMPLEX128, FLOAT64, Array, converted, integer, ranked, real
+from numkern._core.inputs import COMPLEX128, FLOAT64, Array, converted, integer, output, ranked, real
 from numkern._core.memory import load, load_whole, store, store_whole
-from numkern._core.overlap import overlaps
-from numkern._core.views import Complexes, Vector, scratch
+from numkern._core.overlap import check_apart, overlaps
+from numkern._core.views import Complexes, Vector, View, scratch
 from numkern.spectral.bounds import limits
 from numkern.spectral.ladder import BLOCK, PASS, WIDEST, WIDTHS, Frequencies, ladder, sum_block
 from numkern.spectral.phase import rotor, wrap
@@ -74,11 +74,15 @@ def _at(
     return out[0]
 
 
+@kernel(inline=True)
+def _check_amps(out: View, amps: Complexes) -> None:
+    if overlaps(out, amps):
+        raise InputError("out must not overlap amps")
+
+
 @kernel
 def _horner(amps: Complexes, z: Complexes, out: Complexes) -> None:
     check_points(z, out)
-    if overlaps(out, amps):
-        raise InputError("out must not overlap amps")
     work = scratch(4, BLOCK, np.float64)
     for block in range(0, len(z), BLOCK):
         points, sums = z[block : block + BLOCK], out[block : block + BLOCK]
@@ -166,7 +170,9 @@ def each(
 def _compiled_horner(amps: Any, z: Any, out: Any = None) -> Array:
     points = converted(z, COMPLEX128, "z")
     shaped, sums = results_for(points, out)
-    _horner(converted(amps, COMPLEX128, "amps"), flat(points), sums)
+    coefficients = converted(amps, COMPLEX128, "amps")
+    _check_amps(shaped, coefficients)
+    _horner(coefficients, flat(points), sums)
     return deliver(sums, shaped)
 
 
@@ -182,6 +188,8 @@ def horner(amps: ArrayLike, z: ArrayLike, out: Array | None = None, *, threads: 
     array([-1.+0.j, 19.+0.j])
     """
     coefficients = ranked(converted(amps, COMPLEX128, "amps"), "amps", 1)
+    if out is not None:
+        check_apart(output(out, COMPLEX128, "out"), amps=coefficients)
 
     def task(points: Array, sums: Array, start: int) -> None:
         _horner(coefficients, points, sums)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numba import types
 
 from numkern._core.compiler import by_type, kernel
 from numkern._core.errors import InputError
@@ -83,10 +84,11 @@ def results_for(points: Any, out: Any) -> Any:
         return results.reshape(points.shape), results
 
     def check(points: Array, out: Array) -> tuple[Array, Array]:
-        check_points(points, output(out, COMPLEX128, "out"))
-        return out, flat(out)
+        results = output(out, COMPLEX128, "out")
+        check_points(points, results)
+        return results, flat(results)
 
-    return check if hasattr(out, "ndim") else allocate
+    return allocate if out == types.none else check
 
 
 @by_type

@@ -73,6 +73,19 @@ class Run(_Fields):
         """Send `_replace` through the checks too."""
         return cls(*iterable)
 
+    def _key(self) -> tuple[Any, ...]:
+        kind, held = mirror_of(self)
+        return self.offset, self.step, self.first, kind, tuple(self.amps.tolist()), tuple(held.tolist())
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Run) and self._key() == other._key()
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    def __hash__(self) -> int:
+        return hash(self._key())
+
     def __repr__(self) -> str:
         kind, held = mirror_of(self)
         mirror = ("no mirror", "conjugate mirror", f"mirror of {len(held)}")[kind]
@@ -93,6 +106,8 @@ def mirror_of(run: Run) -> tuple[int, Array]:
 def _compiled_mirror_of(run: Any) -> Any:
     if getattr(run, "instance_class", None) is not Run:
         raise TypingError(f"run must be a Run, got {run}")
+    if getattr(run[2], "mutable", True):  # its own amplitudes are read-only
+        raise TypingError("make the Run in Python, where it is checked, and pass it in")
     if isinstance(run[4], types.Array):
         return lambda run: (HELD, run.mirror)
     kind = NO_MIRROR if run[4] == types.none else CONJUGATE

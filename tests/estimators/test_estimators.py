@@ -70,7 +70,7 @@ def friedman():
     return *make_friedman1(3000, noise=1, random_state=0), *make_friedman1(3000, noise=0, random_state=1)
 
 
-@pytest.mark.parametrize(("scale", "shift"), [(1, 0), (1, 1e6), (1e-30, 0), (1e30, 0), (-1e-3, 1e6)])
+@pytest.mark.parametrize(("scale", "shift"), [(1, 0), (1, 1e6), (1e-100, 0), (1e80, 0), (-1e-3, 1e6)])
 def test_friedman_1_in_any_units(friedman, scale, shift):
     X, y, fresh_X, fresh_y = (scale * part + shift for part in friedman)
     model = MARS(41, 2).fit(X, y)
@@ -133,3 +133,24 @@ def test_a_pipeline_in_a_parallel_grid_search():
     )
     assert search.best_params_ == {"mars__max_terms": 11}
     assert search.best_score_ > 0.4
+
+
+@pytest.mark.parametrize("far", [300, 10_000])
+def test_outliers_on_both_sides(far):
+    x = np.r_[-far, np.linspace(0, 10, 998), far]
+    y = np.sin(x.clip(0, 10))
+    assert MARS().fit(x[:, None], y).score(x[:, None], y) > 0.99
+
+
+def test_large_whole_weights_still_prune(rng, friedman):
+    (X, y, *fresh), sizes = friedman, rng.integers(500, 5000, 100)
+    assert_same_bits(
+        MARS(21, 2).fit(X[:100], y[:100], sizes).coef_, MARS(21, 2).fit(X[:100], y[:100], sizes / 2**20).coef_
+    )
+    assert MARS(21, 2).fit(X[:100], y[:100], sizes).score(*fresh) > 0.8
+
+
+def test_close_knots_have_different_names(rng):
+    x = rng.random((500, 1))
+    names = MARS().fit(500 + 1e-3 * x, np.sin(9 * x[:, 0])).get_feature_names_out()
+    assert len(set(names)) == len(names) > 5

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import scipy.linalg
+import scipy.signal
 
 from numkern.hessenberg import eigenvectors, reduce
 from tests.hessenberg.matrices import FAMILIES
@@ -92,3 +93,13 @@ def test_defective_values_never_hide_an_independent_vector():
         eigenvectors(scipy.linalg.block_diag(jordan, 2), [2] * 5)
     with pytest.raises(np.linalg.LinAlgError, match="listed 3 times, and has only 2"):
         eigenvectors(np.eye(2), [1, 1, 1])
+
+
+@pytest.mark.parametrize(("order", "cutoff"), [(4, 6283.0), (8, 56.0), (8, 100.0), (10, 1e4)])
+def test_badly_scaled_companion_matrices(order, cutoff):
+    a = scipy.linalg.companion(scipy.signal.butter(order, cutoff, analog=True)[1])
+    values = np.linalg.eigvals(a)
+    x = eigenvectors(a, values)
+    np.testing.assert_allclose(x / x[0], values ** -np.arange(order)[:, None], rtol=1e-8)
+    with pytest.raises(np.linalg.LinAlgError, match="not an eigenvalue"):
+        eigenvectors(a, [cutoff])

@@ -83,3 +83,27 @@ def test_real_points_and_overflow_are_refused():
         frequency_response([[-1]], [1], [1], 0, [1.0])
     with pytest.raises(np.linalg.LinAlgError, match="overflows"):
         frequency_response([[-1]], [1e200], [1e200], 0, [1j])
+
+
+def test_poles_that_no_pivot_shows(rng):
+    for n in rng.integers(3, 12, 300):
+        rates = np.rint(10 ** rng.uniform(0, 3, (n, n))) * (abs(np.subtract(*np.indices((n, n)))) == 1)
+        with pytest.raises(np.linalg.LinAlgError, match="is a pole"):
+            frequency_response(rates - np.diag(rates.sum(axis=1)), *rng.normal(size=(2, n)), 0, 0j)
+
+
+@pytest.mark.parametrize(
+    "system",
+    [
+        ([1], [1] + [0] * 4),
+        ([1], [1] + [0] * 8),
+        ([1, 1], [1, 1e6, 0, 0, 0]),
+        scipy.signal.butter(4, [10, 1000], "band", analog=True),
+    ],
+)
+@pytest.mark.parametrize("dual", [False, True])
+def test_transfer_functions_at_very_low_frequencies(system, dual):
+    (a, b, c, _), s = scipy.signal.tf2ss(*system), 1e-3 * S
+    b = np.c_[b, b]
+    found = frequency_response(*((a.T, c.T, b.T) if dual else (a, b, c)), 0, s)
+    np.testing.assert_allclose(found[:, 0, 0], np.polyval(system[0], s) / np.polyval(system[1], s), rtol=1e-9)

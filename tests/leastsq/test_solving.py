@@ -17,11 +17,11 @@ def solved(design, target, summation="pairwise", intercept=False, ridge=0.0, **o
     return total.solve(ridge)
 
 
-def exact(design, target, intercept=False):
-    """The solution of least norm, as the limit of a vanishing ridge."""
+def exact(design, target, intercept=False, ridge=1e-120):
+    """With the default, vanishing ridge, the solution of least norm."""
     with mpmath.workprec(900):
         a = mpmath.matrix(np.c_[design, np.ones((len(design), int(intercept)))].tolist())
-        ridge = mpmath.diag([mpmath.mpf(10) ** -120] * design.shape[1] + [0] * intercept)
+        ridge = mpmath.diag([ridge] * design.shape[1] + [0] * intercept)
         return np.array(list(mpmath.lu_solve(a.T * a + ridge, a.T * mpmath.matrix(target.tolist()))), float)
 
 
@@ -192,3 +192,20 @@ def test_a_memory_map_is_not_loaded(rng, tmp_path, dtype):
     tracemalloc.stop()
     assert peak < 20e6
     np.testing.assert_allclose(fit.coef, expected, atol=1e-13)
+
+
+@pytest.mark.parametrize("ridge", [0.0, 1e-9])
+def test_exact_microsecond_timestamps_keep_their_differences(ridge):
+    start, delay = 1.7e15 + 1e6 * np.arange(1000), np.arange(1000) * 5 % 8
+    np.testing.assert_allclose(
+        lstsq(np.c_[start, start + delay], 2 * delay, True, ridge).coef, [-2, 2], rtol=1e-9
+    )
+    assert solved(1.7e15 + delay[:, None], 2.0 * delay, "double-double", True, ridge).coef == pytest.approx(2)
+
+
+@pytest.mark.parametrize("ridge", 10.0 ** np.arange(-6, 7, 2))
+def test_any_ridge_on_large_dependent_columns(rng, ridge):
+    start, length, small = 1.7e12 + 1e8 * np.arange(60), rng.integers(1, 10**9, 60), rng.normal(size=60)
+    design, target = np.c_[start, start + length, length, start, small], rng.normal(size=60)
+    expected = exact(design, target, True, ridge)[:5]
+    assert scaled_error(lstsq(design, target, True, ridge).coef, expected, design - design[0], target) < 1e-7

@@ -72,3 +72,19 @@ def test_limits_and_indices():
         SchurEliminator([0], [0.5])
     with pytest.raises(ValueError, match="order may be up to 20,000, got 27,000"):
         SchurEliminator([0], [2999]).solve(np.ones((1, 2, 3)), np.ones((1, 2, 9)), np.ones((1, 2)))
+
+
+def test_a_dependence_that_no_pivot_shows(rng):
+    for _ in range(40):
+        e, f = (rng.integers(-999, 999, (30, 2, size)).astype(float) for size in (3, 9))
+        e[..., 2] = e[..., 1] + rng.integers(-9, 10, (30, 2))
+        f[..., 0] = e[..., 2] - e[..., 1]
+        with pytest.raises(np.linalg.LinAlgError, match="singular at f block 0"):
+            SchurEliminator(np.arange(30) // 10, np.zeros(30, int)).solve(e, f, rng.normal(size=(30, 2)))
+
+
+@pytest.mark.parametrize("scales", [(1e-160, 1, 1), (1, 1e-160, 1), (1e-140, 1e-140, 1e-190)])
+def test_underflow_is_refused(rng, scales):
+    arrays = (scale * x for scale, x in zip(scales, problem(rng, 2, 3, 9, 30)[2:]))
+    with pytest.raises(np.linalg.LinAlgError, match="rescale"):
+        SchurEliminator(np.arange(30) // 10, np.zeros(30, int)).solve(*arrays)

@@ -1,3 +1,4 @@
+import pickle
 import re
 import tracemalloc
 
@@ -160,3 +161,8 @@ def test_fixed_products_in_a_loop_count_no_references(rng, m, k, n, op, turn):
 def test_fixed_sizes_have_a_limit():
     with pytest.raises(ValueError, match="k must be between 1 and 32"):
         fixed_matmul(3, 33, 3)
+
+
+def test_a_fixed_product_pickles_as_itself():
+    product = fixed_matvec(2, 3, "-=", True)
+    assert pickle.loads(pickle.dumps(product)) is product

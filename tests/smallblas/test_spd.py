@@ -61,3 +61,13 @@ def test_asymmetry_from_rounding_is_accepted(rng):
         product = m @ (a @ a.T + 40 * np.eye(40, dtype=dtype)) @ m.T + np.eye(40, dtype=dtype)
         assert (product != product.T).any()
         assert_same_bits(cholesky(product), cholesky(np.tril(product) + np.tril(product, -1).T))
+
+
+@pytest.mark.parametrize("columns", [1, 40])
+def test_a_singular_matrix_whose_pivots_look_sound(columns):
+    with pytest.raises(np.linalg.LinAlgError, match="singular to working precision"):
+        solve_spd([[82, -81, -68], [-81, 81, 63], [-68, 63, 74]], np.ones((3, columns)))
+
+
+def test_compiled_code_takes_a_list_for_b():
+    assert numba.njit(lambda a: solve_spd(a, [8.0, 12.0]))(np.array([[4.0, 2], [2, 5]])).tolist() == [1, 2]

@@ -172,3 +172,15 @@ def test_render_in_any_blocks(rng):
         np.concatenate([render(runs, 44100, b - a, 10**9 + a) for a, b in itertools.pairwise(cuts)]), whole
     )
     assert_same_bits(render([], 8000, 3), np.zeros(3))
+
+
+def test_a_buffered_output_may_not_overlap_the_amplitudes():
+    out = np.ones((9000, 4), complex)[:, :2]
+    for function in horner, numba.njit(lambda amps, z, out: horner(amps, z, out)):
+        with pytest.raises(ValueError, match="overlap amps"):
+            function(out[0], np.ones(out.shape, complex), out)
+
+
+def test_runs_compare_by_value():
+    runs = [Run(1, 2, [3, 4]), Run(1, 2, [3, 4], mirror=[]), Run(1, 2, [3, 4])]
+    assert (len(set(runs)), runs.index(runs[1]), runs[0] != runs[2]) == (2, 1, False)
