@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from numkern._core.compiler import kernel
+from numkern._core.digest import fixed
 from numkern._core.exponents import scaled
 from numkern._core.inputs import Array
 from numkern._core.lanes import full, larger
@@ -105,4 +106,9 @@ def transfer(out: Array, a: Array, b: Split, c: Split, s: Array, threads: int | 
         _respond(h, norm, scale, *b, *c, s[i:j], out[i:j], verdicts[i:j])
 
     spread(task, len(s), len(s) * cost(len(h), 2 * len(b[1]) + 2), threads, WIDTH, even=True)
+    # B may not excite a pole. Exact ones lie on the real axis, at 0 or 1, so there a typical input looks too.
+    if (real := np.flatnonzero(s.imag == 0)).size:
+        probe, second = (fixed(1, len(h), 1), np.zeros(1, np.int64)), np.empty_like(real)
+        _respond(h, norm, scale, *probe, *probe, s[real], np.empty((len(real), 1, 1), s.dtype), second)
+        verdicts[real] = np.maximum(verdicts[real], second)
     return verdicts

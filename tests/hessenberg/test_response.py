@@ -88,8 +88,10 @@ def test_real_points_and_overflow_are_refused():
 def test_poles_that_no_pivot_shows(rng):
     for n in rng.integers(3, 12, 300):
         rates = np.rint(10 ** rng.uniform(0, 3, (n, n))) * (abs(np.subtract(*np.indices((n, n)))) == 1)
-        with pytest.raises(np.linalg.LinAlgError, match="is a pole"):
-            frequency_response(rates - np.diag(rates.sum(axis=1)), *rng.normal(size=(2, n)), 0, 0j)
+        generator, balanced_flow = rates - np.diag(rates.sum(axis=1)), np.eye(n)[0] - np.eye(n)[1]
+        for a, b in (generator, rng.normal(size=n)), (generator.T, balanced_flow):
+            with pytest.raises(np.linalg.LinAlgError, match="is a pole"):
+                frequency_response(a, b, b, 0, 0j)
 
 
 @pytest.mark.parametrize(
