@@ -6,11 +6,11 @@ from bench.table import add
 from numkern._core.across import total
 from numkern._core.compiler import Constant, kernel
 from numkern._core.lanes import Shape, add_product, fma, full
-from numkern._core.memory import load_whole
+from numkern._core.memory import load_whole, store_whole
 from numkern._core.target import REGISTERS, WIDTH
 from numkern._core.views import DenseVector
 
-CHAINS, STREAM = Shape(1, REGISTERS // 2 * WIDTH), Shape(1, 32)
+CHAINS, STREAM = Shape(1, REGISTERS * 7 // 8 * WIDTH), Shape(1, 32)
 ROUNDS, DOUBLES = 100_000, 16_000_000
 
 
@@ -18,18 +18,18 @@ ROUNDS, DOUBLES = 100_000, 16_000_000
 def _spin(x: DenseVector, fused: Constant):
     sums = load_whole(x, CHAINS)
     for _ in range(ROUNDS):
-        sums = add_product(sums, x[0], x[1], fused)
-    return total(sums)
+        sums = add_product(sums, x[0], x[0], fused)
+    store_whole(x, sums)
 
 
 @kernel
 def _fused(x: DenseVector):
-    return _spin(x, True)
+    _spin(x, True)
 
 
 @kernel
 def _unfused(x: DenseVector):
-    return _spin(x, False)
+    _spin(x, False)
 
 
 @kernel
@@ -42,7 +42,7 @@ def _read(a: DenseVector, b: DenseVector):
 
 def _peak(rng, spin):
     x = rng.random(CHAINS.width)
-    return [lambda: spin(x)]
+    return [lambda: spin(x.copy())]
 
 
 def _bandwidth(rng):

@@ -22,7 +22,8 @@ from numkern.hessenberg.scalars import get, mag
 from numkern.hessenberg.step import carve_state, flattened
 
 #: A point is doubtful when a pivot, or the states' growth, comes within this factor of showing singularity.
-_MARGIN = 2.0**10
+#: On the real axis, where poles are often exact, the smaller factor settles it.
+_MARGIN, _REAL_MARGIN = 2.0**10, 4.0
 REGULAR, DOUBTFUL, POLE = range(3)
 
 #: Columns of size 1, and the exponent of each.
@@ -56,10 +57,10 @@ def _respond_in(
         for lane in range(min(lanes, len(s) - first)):
             point, pivot = first + lane, results[inputs, lane]
             rounding = n * U * (scaled(a.norm, -a.exponent) + abs(s.real[point]) + abs(s.imag[point]))
-            doubtful = pivot <= _MARGIN
+            margin = pivot
             for j in range(inputs):
                 solved = -int(results[j, lane])
-                doubtful |= not _MARGIN * rounding * scaled(sizes[j, lane], solved) < 1.0
+                margin = min(margin, 1.0 / (rounding * scaled(sizes[j, lane], solved)))
                 for o in range(outputs):
                     re, im, exponent = (
                         sums[o, 2 * j, lane],
@@ -67,7 +68,8 @@ def _respond_in(
                         b[1][j] + c[1][o] + solved,
                     )
                     out[point, o, j] = complex(scaled(re, exponent), scaled(im, exponent))
-            verdicts[point] = POLE if pivot == 0.0 else DOUBTFUL if doubtful else REGULAR
+            certain = pivot == 0.0 or (margin <= _REAL_MARGIN and s.imag[point] == 0.0)
+            verdicts[point] = POLE if certain else DOUBTFUL if margin <= _MARGIN else REGULAR
 
 
 @kernel
