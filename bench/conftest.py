@@ -1,4 +1,16 @@
+import os
+
+import pytest
+
 from bench import report
+
+
+@pytest.fixture(autouse=True)
+def every_core():
+    """Undo a native peer's pinning of this thread, which later threads and processes would inherit."""
+    cores = os.sched_getaffinity(0)
+    yield
+    os.sched_setaffinity(0, cores)
 
 
 def pytest_terminal_summary(terminalreporter, config):
