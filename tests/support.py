@@ -7,6 +7,7 @@ import sys
 import textwrap
 from pathlib import Path
 
+import numba
 import numpy as np
 import pytest
 
@@ -18,6 +19,8 @@ BASELINE = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""}
 
 needs_avx2 = pytest.mark.skipif(target.ISA not in ("AVX2", "AVX-512"), reason="this CPU cannot run AVX2")
 posix_only = pytest.mark.skipif(platform.system() == "Windows", reason="needs POSIX processes and pages")
+#: Older compilers give the same bits from slightly slower code.
+TUNED_NUMBA = numba.version_info.short >= (0, 68)
 
 
 def assert_same_bits(found, expected):

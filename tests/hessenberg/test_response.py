@@ -20,7 +20,9 @@ def model(rng, n, inputs, outputs):
 def test_agreement_with_dense_solves(rng, sizes):
     a, b, c, d = model(rng, *sizes)
     found = frequency_response(a, b, c, d, S)
-    np.testing.assert_allclose(found, by_solving(a, b, c, d), atol=1e-10, strict=True)
+    expected = by_solving(a, b, c, d)
+    assert (found.shape, found.dtype) == (expected.shape, expected.dtype)
+    np.testing.assert_allclose(found, expected, atol=1e-10)
     np.testing.assert_allclose(frequency_response(reduce(a), b, c, d, S), found, atol=1e-10)
     assert_same_bits(frequency_response(a, b, c, d, S[40:41]), found[40:41])
 
