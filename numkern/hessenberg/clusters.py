@@ -4,9 +4,9 @@ import numpy as np
 
 from numkern._core.errors import FactorError
 from numkern._core.inputs import FLOAT64, Array
+from numkern._dense.arrays import column_norms, product
 from numkern._dense.product import DEDUCT, shared_product
-from numkern.hessenberg.iteration import Iteration, column_norms, starts
-from numkern.hessenberg.matrices import product
+from numkern.hessenberg.iteration import Iteration, starts
 
 #: Values within this many roundings of ‖H‖ form a cluster.
 _CLUSTER = 2.0**17

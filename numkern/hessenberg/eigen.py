@@ -5,10 +5,11 @@ from numpy.typing import ArrayLike
 
 from numkern._core.errors import FactorError
 from numkern._core.inputs import FLOAT64, Array, finite, ranked
+from numkern._dense.arrays import column_norms, product
 from numkern.hessenberg.balancing import balanced, split
 from numkern.hessenberg.clusters import separate
-from numkern.hessenberg.iteration import Iteration, column_norms, starts
-from numkern.hessenberg.matrices import Reduction, given_form, product, reduced
+from numkern.hessenberg.iteration import Iteration, starts
+from numkern.hessenberg.matrices import Reduction, given_form, reduced
 from numkern.hessenberg.shifted import real_or_complex
 
 #: The tries that aim for a small residual, and the most for an acceptable one.

@@ -7,15 +7,9 @@ import numpy as np
 
 from numkern._core.digest import fixed
 from numkern._core.inputs import FLOAT64, Array
+from numkern._dense.arrays import column_norms, product
 from numkern.hessenberg.batch import U
-from numkern.hessenberg.matrices import product
 from numkern.hessenberg.shifted import settle, solve_reduced
-
-
-def column_norms(x: Array) -> Array:
-    """For entries of moderate size, summed in a fixed order."""
-    squares = x * x if x.dtype.kind == "f" else x.real * x.real + x.imag * x.imag
-    return np.sqrt(product(np.ones((1, len(x))), squares, 1)[0])
 
 
 def starts(n: int, keys: Sequence[int] | Array) -> Array:

@@ -13,9 +13,9 @@ from numkern._core.inputs import FLOAT64, Array, converted, finite, ranked
 from numkern._core.lanes import Shape, full, lane_numbers, larger, select
 from numkern._core.memory import load, load_whole, prefetch, store_whole
 from numkern._core.views import Matrix, dense, is_dense, scratch
+from numkern._dense.arrays import product
 from numkern._dense.copying import copy, fill
 from numkern._dense.householder import hessenberg_form
-from numkern._dense.product import ASSIGN, shared_product
 from numkern.hessenberg.guards import moderating
 
 #: The partial sums of a row's magnitudes.
@@ -91,14 +91,6 @@ def moderated(a: Array) -> tuple[Array, float, int, bool]:
     rescaled = np.empty(a.shape)
     _scale_into(rescaled, a, exponent)
     return rescaled, survey(rescaled)[0], exponent, is_hessenberg
-
-
-def product(a: Array, b: Array, threads: int | None) -> Array:
-    """``a @ b`` for a real `a` and a real or complex `b`."""
-    parts = np.ascontiguousarray(b).view(FLOAT64)
-    out = np.empty((len(a), parts.shape[1]))
-    shared_product(out, a, parts, ASSIGN, threads)
-    return out.view(b.dtype)
 
 
 def given_form(a: Any) -> tuple[Array, Array | None]:

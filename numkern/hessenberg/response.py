@@ -6,9 +6,10 @@ from numpy.typing import ArrayLike
 from numkern._core.digest import fixed
 from numkern._core.errors import FactorError
 from numkern._core.inputs import COMPLEX128, FLOAT64, Array, converted, finite, numbers, ranked
+from numkern._dense.arrays import product
 from numkern.hessenberg.balancing import balanced, split
 from numkern.hessenberg.batch import U
-from numkern.hessenberg.matrices import Reduction, given_form, product, survey
+from numkern.hessenberg.matrices import Reduction, given_form, survey
 from numkern.hessenberg.transfer import DOUBTFUL, POLE, transfer
 
 

@@ -17,10 +17,11 @@ from numkern._core.target import WIDTH
 from numkern._core.threads import spread
 from numkern._core.tile import VECTOR
 from numkern._core.views import AnyMatrix, AnyVector, DenseVector, Integers, Matrix, View, as_parts, restride
+from numkern._dense.arrays import product
 from numkern._dense.copying import carve
 from numkern.hessenberg.batch import Hessenberg, U, batch_lanes, cost, solve_batch, work_size
 from numkern.hessenberg.guards import rescale
-from numkern.hessenberg.matrices import Reduction, given_form, moderated, product, reduced
+from numkern.hessenberg.matrices import Reduction, given_form, moderated, reduced
 from numkern.hessenberg.scalars import get, in_every_lane, put, with_positive_zeros
 from numkern.hessenberg.step import carve_state
 

@@ -14,10 +14,11 @@ from numkern._core.target import WIDTH
 from numkern._core.threads import spread
 from numkern._core.tile import VECTOR
 from numkern._core.views import AnyStack, Complexes, DenseVector, Integers, Matrix, View
+from numkern._dense.arrays import product
 from numkern._dense.copying import carve, room_for
 from numkern._dense.product import ASSIGN, multiply_fused
 from numkern.hessenberg.batch import Hessenberg, U, batch_lanes, cost, solve_batch, work_size
-from numkern.hessenberg.matrices import product, reduced, survey
+from numkern.hessenberg.matrices import reduced, survey
 from numkern.hessenberg.scalars import get, mag
 from numkern.hessenberg.step import carve_state, flattened
 

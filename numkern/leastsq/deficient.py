@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from numkern._core.inputs import Array
-from numkern._dense.product import ASSIGN, shared_product
+from numkern._dense.arrays import column_norms, column_sums, product
 from numkern.leastsq.blocks import DOUBLE_DOUBLE, SQUARES
 from numkern.leastsq.chunks import ABSENT
 from numkern.leastsq.packing import Chunk
@@ -21,21 +21,6 @@ from numkern.leastsq.system import EPS, Sums
 _INPUT_NOISE = EPS
 #: With a ridge, a scaled pivot below this could not give six digits. It may still be a plain dependence.
 _TOO_FINE = 2.0**-73
-
-
-def _product(a: Array, b: Array) -> Array:
-    out = np.empty((len(a), b.shape[1]))
-    shared_product(out, a, b, ASSIGN, None)
-    return out
-
-
-def _column_sums(a: Array) -> Array:
-    """In a fixed order, which NumPy does not promise."""
-    return _product(np.ones((1, len(a))), a)[0]
-
-
-def _column_norms(a: Array) -> Array:
-    return np.sqrt(_column_sums(a * a))
 
 
 def _two_words(x: Array) -> Array:
@@ -96,8 +81,8 @@ def least_norm(
     rank = u.shape[1]
     kept, dropped = order[:rank], order[rank:]
     inverse = substitute(u, _two_words(np.diag(roots[kept])), False, threads, triangular=True)[0]
-    inverse_diagonal = _column_sums(inverse * inverse)
-    trace = float(_column_sums(inverse_diagonal[:, None])[0])
+    inverse_diagonal = column_sums(inverse * inverse)
+    trace = float(column_sums(inverse_diagonal[:, None])[0])
     basic, x = _solved(u, right[:, kept], threads), np.zeros(right.shape)
     x[:, kept], error = basic, 2 * noise * trace + EPS
     live = norms[dropped] > 0
@@ -107,23 +92,21 @@ def least_norm(
     dropped, weights = dropped[live], substitute(u, u[..., rank:][..., live], True, threads)
     scales = roots[kept, None] / roots[dropped]
     w = np.abs(weights[0] * scales)
-    reach, z = 1 + _column_sums(w), np.abs(basic[0]) * roots[kept, None]
+    reach, z = 1 + column_sums(w), np.abs(basic[0]) * roots[kept, None]
     counts = kept < m  # towards the norm
     across = a[:, dropped][..., kept]
     if sums.summation != DOUBLE_DOUBLE:  # a column that is only nearly dependent meets the residual
         leftover = np.ascontiguousarray(right[:, dropped])
         subtract_product(leftover, across, basic)
-        if (
-            np.abs(leftover[0]) > noise * np.outer(reach * roots[dropped], roots[n:] + _column_sums(z))
-        ).any():
+        if (np.abs(leftover[0]) > noise * np.outer(reach * roots[dropped], roots[n:] + column_sums(z))).any():
             return x, rank, np.inf
     elif ridge:  # or it has more of a pivot than the ridge explains
         schur = np.ascontiguousarray(a[:, dropped][..., dropped])
         subtract_product(schur, across, weights)
-        pivots = schur[0].diagonal() - ridge * (1 + _column_sums(np.square(weights[0, counts])))
+        pivots = schur[0].diagonal() - ridge * (1 + column_sums(np.square(weights[0, counts])))
         if (pivots > 4 * n * (noise + np.square(blur[dropped])) * np.square(reach) * norms[dropped]).any():
             return x, rank, np.inf
-    blurred, growth = blur[dropped] + _product(blur[None, kept], w)[0], np.sqrt(inverse_diagonal)
+    blurred, growth = blur[dropped] + product(blur[None, kept], w, threads)[0], np.sqrt(inverse_diagonal)
     doubt = np.outer(growth, noise * np.sqrt(trace) * reach)
     negligible = w <= doubt + np.outer(growth, blurred)
     weights[:, negligible & (kept < m)[:, None]] = 0.0
@@ -136,8 +119,11 @@ def least_norm(
     x[:, kept], x[0, dropped] = basic, shares
     # How far the doubt about the remaining weights can move the shares, and with them the rest.
     doubt = np.where(negligible, 0.0, doubt + EPS * w)
-    moved = _product((doubt / scales)[counts].T, np.abs(basic[0, counts])) * (reach * roots[dropped])[:, None]
-    bent = _product(doubt, np.abs(shares) * roots[dropped, None])
-    size = np.maximum(_column_norms(x[0] * roots[:n, None]), roots[n:])
-    relative = np.where(size > 0, (_column_norms(moved) + _column_norms(bent)) / size, 0.0)
+    moved = (
+        product((doubt / scales)[counts].T, np.abs(basic[0, counts]), threads)
+        * (reach * roots[dropped])[:, None]
+    )
+    bent = product(doubt, np.abs(shares) * roots[dropped, None], threads)
+    size = np.maximum(column_norms(x[0] * roots[:n, None]), roots[n:])
+    relative = np.where(size > 0, (column_norms(moved) + column_norms(bent)) / size, 0.0)
     return x, rank, error + relative.max(initial=0.0) if np.isfinite(shares).all() else np.inf
