@@ -6,7 +6,6 @@ times a row is a tile. Comparisons give masks. The functions here take plain sca
 can serve both.
 """
 
-import functools
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -60,7 +59,7 @@ class Shape:
             (row, lane, 1 << (count - 1).bit_length()) for row in range(self.rows) for lane, count in spans
         ]
 
-    @functools.cached_property
+    @property
     def _numba_type_(self) -> "ShapeType":
         return ShapeType(self)
 

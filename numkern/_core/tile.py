@@ -2,7 +2,7 @@
 
 from numkern._core.compiler import Constant, kernel
 from numkern._core.lanes import Lanes, Shape, add_product
-from numkern._core.memory import load, load_whole
+from numkern._core.memory import load, load_whole, prefetch
 from numkern._core.target import REGISTERS, WIDTH
 from numkern._core.views import View
 
@@ -10,12 +10,15 @@ from numkern._core.views import View
 VECTOR = Shape(1, WIDTH)
 #: Sums in half the registers hide the adder's latency, and leave room for operands and unfused products.
 TILE = Shape(REGISTERS // 4, 2 * WIDTH)
+#: Sixteen registers need more sums than that, where the rows need not divide a block.
+TALL_TILE = Shape(max(6, TILE.rows), TILE.width)
 #: For the last columns of a matrix, when one register holds them.
-NARROW_TILE = Shape(TILE.rows, WIDTH)
-#: For its last rows, and for a vector times a matrix.
-FLAT_TILE = Shape(2, 4 * WIDTH)
+NARROW_TILE = Shape(TALL_TILE.rows, WIDTH)
+#: For its last rows, and for their last columns.
+FLAT_TILE, SMALL_TILE = Shape(2, 4 * WIDTH), Shape(4, WIDTH)
 #: The block that transposes in registers.
 SQUARE = Shape(WIDTH, WIDTH)
+_BYTES_AHEAD = 2048
 
 
 def fitted_tiles(rows: int, columns: int) -> tuple[Shape, Shape]:
@@ -39,5 +42,6 @@ def tile_product(sums: Lanes, a: View, b: View, fused: Constant) -> Lanes:
             sums = add_product(load(a[:, k:], shape.column), load_whole(b[k], shape.row), sums, fused)
     else:
         for k in range(len(b)):
+            prefetch(b[k], _BYTES_AHEAD)  # masked loads do not set the hardware's prefetcher going
             sums = add_product(load(a[:, k:], shape.column), load(b[k], shape.row), sums, fused)
     return sums

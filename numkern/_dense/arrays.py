@@ -3,7 +3,8 @@
 import numpy as np
 
 from numkern._core.inputs import FLOAT64, Array
-from numkern._dense.product import ASSIGN, shared_product
+from numkern._dense.product import shared_product
+from numkern._dense.sweep import ASSIGN
 
 
 def product(a: Array, b: Array, threads: int | None) -> Array:

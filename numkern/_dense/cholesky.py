@@ -12,7 +12,8 @@ from numkern._core.lanes import sqrt
 from numkern._core.memory import load, store
 from numkern._core.tile import FLAT_TILE, TILE, tile_product
 from numkern._core.views import DenseMatrix, Matrix, Vector, dense, restride
-from numkern._dense.product import DEDUCT, multiply_fused, shared_product
+from numkern._dense.product import multiply_fused, shared_product
+from numkern._dense.sweep import DEDUCT
 
 _PANEL = 96
 _ROW = FLAT_TILE.row

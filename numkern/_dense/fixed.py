@@ -5,7 +5,7 @@ from numkern._core.lanes import Lanes, Shape, full
 from numkern._core.memory import load_whole, store_whole
 from numkern._core.tile import tile_product
 from numkern._core.views import View
-from numkern._dense.product import ADD, ASSIGN
+from numkern._dense.sweep import ADD, ASSIGN
 
 #: The largest size of a fixed product, on every CPU.
 FIXED_LIMIT = 32

@@ -14,7 +14,8 @@ from numkern._core.lanes import Shape, fma, full, sqrt
 from numkern._core.memory import load_whole, store_whole
 from numkern._core.views import DenseMatrix, DenseVector, Matrix, Vector, as_column, dense, scratch
 from numkern._dense.copying import aligned_zeros, copy
-from numkern._dense.product import ASSIGN, DEDUCT, multiply_fused, shared_product
+from numkern._dense.product import multiply_fused, shared_product
+from numkern._dense.sweep import ASSIGN, DEDUCT
 
 #: Reflectors in a panel, and partial sums in a dot product. Results depend on both.
 _PANEL, _PARTIALS = 32, 8

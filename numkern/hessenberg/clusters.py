@@ -5,7 +5,8 @@ import numpy as np
 from numkern._core.errors import FactorError
 from numkern._core.inputs import FLOAT64, Array
 from numkern._dense.arrays import column_norms, product
-from numkern._dense.product import DEDUCT, shared_product
+from numkern._dense.product import shared_product
+from numkern._dense.sweep import DEDUCT
 from numkern.hessenberg.iteration import Iteration, starts
 
 #: Values within this many roundings of ‖H‖ form a cluster.

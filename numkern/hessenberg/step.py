@@ -18,7 +18,7 @@ from numkern._core.target import WIDTH
 from numkern._core.tile import VECTOR
 from numkern._core.views import DenseMatrix, DenseStack, DenseVector, Matrix, View, restride
 from numkern._dense.copying import carve
-from numkern._dense.product import CONTINUE, sweep_fused
+from numkern._dense.sweep import CONTINUE, sweep
 from numkern.hessenberg.guards import OMEGA, headroom, lane_size, rescale
 from numkern.hessenberg.scalars import Number, conj, get, mag, plus_times, put, real_less, times
 
@@ -137,7 +137,7 @@ def update(
                         shifted,
                         like,
                     )
-        sweep_fused(flattened(rows), panel[start:stop], flattened(lifted[:k]), CONTINUE)
+        sweep(flattened(rows), panel[start:stop], flattened(lifted[:k]), CONTINUE, True)
 
 
 @kernel(inline=True)

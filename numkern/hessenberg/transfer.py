@@ -16,7 +16,8 @@ from numkern._core.tile import VECTOR
 from numkern._core.views import AnyStack, Complexes, DenseVector, Integers, Matrix, View
 from numkern._dense.arrays import product
 from numkern._dense.copying import carve, room_for
-from numkern._dense.product import ASSIGN, multiply_fused
+from numkern._dense.product import multiply_fused
+from numkern._dense.sweep import ASSIGN
 from numkern.hessenberg.batch import Hessenberg, U, batch_lanes, cost, solve_batch, work_size
 from numkern.hessenberg.matrices import reduced, survey
 from numkern.hessenberg.scalars import get, mag

@@ -14,7 +14,7 @@ from numkern._core.across import any_lane
 from numkern._core.compiler import Constant, kernel
 from numkern._core.lanes import Lanes, Shape, by_register, fma, full, lane_numbers, select, sqrt
 from numkern._core.memory import load, load_whole, prefetch, store, store_whole
-from numkern._core.tile import NARROW_TILE, TILE, VECTOR, tile_product
+from numkern._core.tile import TILE, VECTOR, tile_product
 from numkern._core.views import (
     DenseMatrix,
     DenseStack,
@@ -36,6 +36,7 @@ SQUARES, NONZERO, COUNT = range(-3, 0)
 CHAINS = Shape(4, VECTOR.width)
 #: Two words for each sum leave room for half a tile.
 _PAIR_TILE = Shape(TILE.rows // 2, TILE.width)
+_HALF_TILE = Shape(TILE.rows, VECTOR.width)
 _ONE = Shape(1, 1)
 #: Rows between two requests for the next block, which is fetched only while both fit the cache.
 STRETCH, WIDEST_FETCHED = 32, 160
@@ -117,7 +118,7 @@ def _add_block(
     _carry(full(_ONE, float(counted)), extras, node, n + 2, 0, n + 3)
     for j in range(0, width, TILE.width):
         for i in range(0, min(n, j + TILE.width), TILE.rows):
-            right = j + NARROW_TILE.width
+            right = j + _HALF_TILE.width
             if width <= right or i >= right:  # half the tile is past the edge, or below the diagonal
                 _tile(
                     panels[0],
@@ -127,7 +128,7 @@ def _add_block(
                     i,
                     j if width <= right else right,
                     ahead,
-                    NARROW_TILE,
+                    _HALF_TILE,
                     fused,
                 )
             else:

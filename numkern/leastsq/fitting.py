@@ -9,7 +9,8 @@ from numpy.typing import ArrayLike
 
 from numkern._core.extras import progress_bar
 from numkern._core.inputs import FLOAT64, Array, numbers, real
-from numkern._dense.product import DEDUCT, multiply_fused
+from numkern._dense.product import multiply_fused
+from numkern._dense.sweep import DEDUCT
 from numkern.leastsq import cluster
 from numkern.leastsq.accumulator import NormalEquations
 from numkern.leastsq.blocks import DOUBLE_DOUBLE, PAIRWISE, SQUARES

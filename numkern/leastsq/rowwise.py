@@ -13,14 +13,15 @@ from numkern._core.lanes import to_bits
 from numkern._core.overlap import overlaps, repeats
 from numkern._core.threads import LONGEST_TASK, is_brief, spread
 from numkern._core.tile import TILE
-from numkern._core.views import AnyMatrix, Matrix, View, as_column
-from numkern._dense.copying import copy
-from numkern._dense.product import CONTINUE, TERM_COST, multiply_unfused
+from numkern._core.views import AnyMatrix, Matrix, View, as_column, is_dense
+from numkern._dense.copying import LINE, copy
+from numkern._dense.product import TERM_COST, blocked_product, multiply_unfused
+from numkern._dense.sweep import CONTINUE
 
 #: Rows of about this many numbers stay in cache from the Gram update to the cross term's.
 _CACHED = 1 << 15
 _CONVERTED_AT_ONCE = 1 << 20
-_WORTH_HALVING = 100
+_WORTH_HALVING = 24
 
 
 @kernel(inline=True)
@@ -53,20 +54,24 @@ def _is_symmetric(a: Matrix) -> bool:
 def _accumulate(gram: Matrix, cross: Matrix, design: Matrix, target: Matrix, start: int, stop: int) -> None:
     """Update rows `start` to `stop` of both sums."""
     _check(gram, cross, design, target)
+    if not is_dense(gram):
+        gram = gram.T  # the update is symmetric
     m, own = len(gram), gram[start:stop, start:stop]
     # A product commutes exactly, so a symmetric block stays so, and needs only its upper strips.
-    halved = len(design) >= _WORTH_HALVING and _is_symmetric(own)
-    height = max(1, m) if not halved else TILE.rows if m <= 64 else 2 * TILE.rows if m <= 128 else 64
+    halved = len(design) >= _WORTH_HALVING and len(own) > LINE and _is_symmetric(own)
     step = max(256, _CACHED // max(1, m))
     for row in range(0, len(design), step):
         rows = design[row : row + step]
         multiply_unfused(gram[start:stop, :start], rows[:, start:stop].T, rows[:, :start], CONTINUE)
-        for i in range(start, stop, height):
-            end = min(i + height, stop)
-            multiply_unfused(gram[i:end, i:], rows[:, i:end].T, rows[:, i:], CONTINUE)
+        if halved:
+            blocked_product(
+                gram[start:stop, start:], rows[:, start:stop].T, rows[:, start:], CONTINUE, True, False
+            )
+        else:
+            multiply_unfused(gram[start:stop, start:], rows[:, start:stop].T, rows[:, start:], CONTINUE)
         multiply_unfused(cross[start:stop].T, target[row : row + step].T, rows[:, start:stop], CONTINUE)
-    for i in range(height, len(own), height):
-        copy(own[i : i + height, :i], own[:i, i : i + height].T)
+    for i in range(LINE, len(own) if halved else 0, LINE):
+        copy(own[i : i + LINE, :i], own[:i, i : i + LINE].T)
 
 
 @by_type

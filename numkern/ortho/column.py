@@ -30,7 +30,7 @@ from numkern._core.views import (
     scratch,
     sized,
 )
-from numkern._dense.product import turned_product
+from numkern._dense.flat import NOTHING, turned_product
 from numkern.ortho.singles import NINTH, NOISE, RELATIVE, check_q, floats, stage, tolerance
 
 #: The columns in a strip, and the partial sums of a norm. Results depend on both.
@@ -60,9 +60,9 @@ def _advance(sums: Any, v: DenseVector, done: View, negated: DenseVector, fresh:
     for i in range(0, len(v), rows):
         if done.shape[1] == _STRIP.width and len(v) - i >= rows:
             whole = sized(done[i:], (rows, _STRIP.width))
-            store_whole(v[i:], turned_product(load_whole(v[i:], VECTOR), weights, whole, True))
+            store_whole(v[i:], turned_product(load_whole(v[i:], VECTOR), weights, whole, NOTHING, True))
         elif done.shape[1]:
-            store(v[i:], turned_product(load(v[i:], VECTOR), weights, done[i:], True))
+            store(v[i:], turned_product(load(v[i:], VECTOR), weights, done[i:], NOTHING, True))
         for k in range(i, min(i + rows, len(v)) if fresh.shape[1] else 0):
             prefetch(fresh[k], _ROWS * fresh.strides[0] + 28)
             sums = _gathered(sums, load(fresh[k], _STRIP), v[k])

@@ -31,7 +31,7 @@ from numkern._core.views import (
 )
 from numkern._dense.copying import fill
 from numkern._dense.lookahead import STATE, fetch_more, look_at
-from numkern._dense.product import CONTINUE, DEDUCT, sweep, sweep_fused
+from numkern._dense.sweep import CONTINUE, DEDUCT, sweep
 from numkern.ortho.singles import NINTH, NOISE, RELATIVE, check_q, load_single, stage
 
 #: The most columns in a group.
@@ -120,11 +120,11 @@ def _multiply(t: Matrix, v: DenseMatrix, q: AnyMatrix, start: int, subtract: boo
         for c in range(0, len(v), TILE.rows):
             fetch_more(ahead)
             if subtract:
-                sweep_fused(v[c : c + TILE.rows], weights[c:], staged, DEDUCT)
+                sweep(v[c : c + TILE.rows], weights[c:], staged, DEDUCT, True)
             elif in_place:
                 sweep(weights[c : c + TILE.rows], v[c:], dense(strip), CONTINUE, True)
             else:
-                sweep_fused(weights[c : c + TILE.rows], v[c:], staged, CONTINUE)
+                sweep(weights[c : c + TILE.rows], v[c:], staged, CONTINUE, True)
 
 
 @kernel(inner=True)

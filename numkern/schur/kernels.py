@@ -26,7 +26,8 @@ from numkern._core.views import (
 from numkern._dense.batched import GROUP, factor_group, substitute_group
 from numkern._dense.copying import carve, room_for
 from numkern._dense.fixed import FIXED_LIMIT, fixed_product
-from numkern._dense.product import ADD, ASSIGN, SUBTRACT, multiply_fused
+from numkern._dense.product import multiply_fused
+from numkern._dense.sweep import ADD, ASSIGN, SUBTRACT
 from numkern.schur.structure import Structure
 
 #: A block is singular when its condition number, with the diagonal scaled to one, reaches about this.

@@ -1,4 +1,4 @@
-"""What all products check: the `op`, and the memory of the output."""
+"""What all products check: the `op`, the shapes, and the memory of the output."""
 
 from typing import Any
 
@@ -8,8 +8,8 @@ from numba.core.errors import TypingError
 from numkern._core.compiler import by_type, kernel
 from numkern._core.errors import InputError
 from numkern._core.overlap import overlaps, repeats
-from numkern._core.views import View
-from numkern._dense.product import ADD, ASSIGN, SUBTRACT
+from numkern._core.views import Stack, View
+from numkern._dense.sweep import ADD, ASSIGN, SUBTRACT
 
 _MODES = {"=": ASSIGN, "+=": ADD, "-=": SUBTRACT}
 OPS = {mode: op for op, mode in _MODES.items()}
@@ -43,3 +43,19 @@ by_type(_compiled_mode_of, mode_of)
 def check_memory(out: View, a: View, b: View) -> None:
     if repeats(out) or overlaps(out, a) or overlaps(out, b):
         raise InputError("the output must not overlap an input or itself")
+
+
+@kernel
+def check_stacks(c: Stack, a: Stack, b: Stack) -> None:
+    count = len(b) if len(a) == 1 else len(a)
+    if a.shape[2] != b.shape[1] or len(b) not in (1, count):
+        raise InputError("a of shape {} cannot multiply b of shape {}", a.shape, b.shape)
+    if c.shape != (count, a.shape[1], b.shape[2]):
+        raise InputError("out must have shape {}, got {}", (count, a.shape[1], b.shape[2]), c.shape)
+    check_memory(c, a, b)
+
+
+@kernel(inline=True)
+def item(stack: Stack, index: int) -> View:
+    """A stack of one broadcasts."""
+    return stack[index if len(stack) > 1 else 0]

@@ -15,17 +15,19 @@ from numkern._core.inputs import FLOAT64, Array, converted, numbers, output
 from numkern._core.overlap import check_apart
 from numkern._core.primitives import value_of
 from numkern._core.threads import is_brief, spread, team
-from numkern._core.tile import TILE
 from numkern._core.views import View, as_column
-from numkern._dense.product import ASSIGN
+from numkern._dense.product import spread_product
+from numkern._dense.sweep import ASSIGN
 from numkern.smallblas.batches import CONVERTED_AT_ONCE, Batches, batch_shape
 from numkern.smallblas.operands import NEEDS_OUT, mode_of
+from numkern.smallblas.skinny import is_skinny, skinny_products
 from numkern.smallblas.stacks import Route, any_products, route
+from numkern.smallblas.staging import is_scattered, staged_products
 
 Axes = tuple[int, ...]
 
-#: Threads share one matrix in multiples of this many rows or columns.
-_GRAIN = 32
+#: An input of up to this many items is always converted whole.
+_TINY = 1 << 14
 
 
 @functools.lru_cache(maxsize=1024)
@@ -43,46 +45,24 @@ def _plan(op: str, c: Axes, a: Axes, b: Axes, *strides: Axes) -> tuple[int, Rout
     mode, count = mode_of(op), math.prod(c[:-2])
     way = route(a[-2], *b[-2:], mode, *(s[-2:] for s in strides))
     nanoseconds = count * way.nanoseconds_each
-    return mode, way, count, nanoseconds, len(c) <= 3 and is_brief(None, nanoseconds)
+    direct = len(c) <= 3 and is_brief(None, nanoseconds) and not any(map(is_scattered, (a, b), strides[1:]))
+    return mode, way, count, nanoseconds, direct
 
 
-def _converting(c: Array, a: Array, b: Array, op: str) -> None:
-    """Multiply three stacks, halving a large matrix of another dtype until its copies are small."""
-    if a.dtype != FLOAT64 and a.size > CONVERTED_AT_ONCE and (half := a.shape[1] // 2) >= TILE.rows:
-        for rows in slice(half), slice(half, None):
-            _converting(c[:, rows], a[:, rows], b, op)
-    elif b.dtype != FLOAT64 and b.size > CONVERTED_AT_ONCE and (half := b.shape[2] // 2) >= TILE.width:
-        for columns in slice(half), slice(half, None):
-            _converting(c[..., columns], a, b[..., columns], op)
-    else:
-        a, b = a.astype(FLOAT64, copy=False), b.astype(FLOAT64, copy=False)
-        mode, way, count, _, _ = _plan(op, c.shape, a.shape, b.shape, c.strides, a.strides, b.strides)
-        way.kernel_for(count)(c, a, b, mode)
-
-
-def _share_one(c: Array, a: Array, b: Array, op: str, nanoseconds: float, threads: int | None) -> None:
-    """Split a stack of one along its output's longer side."""
-    _, m, n = c.shape
-    if m >= n:
-        spread(
-            lambda i, j: _converting(c[:, i:j], a[:, i:j], b, op), m, nanoseconds, threads, _GRAIN, even=True
-        )
-    else:
-        spread(
-            lambda i, j: _converting(c[..., i:j], a, b[..., i:j], op),
-            n,
-            nanoseconds,
-            threads,
-            _GRAIN,
-            even=True,
-        )
+def _small_as_float64(x: Array, uses: int) -> Array:
+    """A matrix whose items are each used several times repays a copy that leaves the cache."""
+    return (
+        x.astype(FLOAT64, copy=False)
+        if x.size <= (CONVERTED_AT_ONCE if x.ndim == 2 and uses > 1 else _TINY)
+        else x
+    )
 
 
 def _multiply(c: Array, a: Array, b: Array, op: str, threads: int | None) -> None:
-    if a.dtype is not FLOAT64 and a.size <= CONVERTED_AT_ONCE:
-        a = a.astype(FLOAT64, copy=False)
-    if b.dtype is not FLOAT64 and b.size <= CONVERTED_AT_ONCE:
-        b = b.astype(FLOAT64, copy=False)
+    if a.dtype is not FLOAT64:
+        a = _small_as_float64(a, b.shape[-1])
+    if b.dtype is not FLOAT64:
+        b = _small_as_float64(b, a.shape[-2])
     if type(op) is not str:
         mode_of(op)
     mode, way, count, nanoseconds, direct = _plan(
@@ -91,18 +71,29 @@ def _multiply(c: Array, a: Array, b: Array, op: str, threads: int | None) -> Non
     if direct and a.dtype is b.dtype is FLOAT64 and (threads is None or team(threads, 0) == 1):
         return way.kernel_for(count)(c, a, b, mode)
     check_apart(c, a=a, b=b)
+    if (
+        c.size
+        and c.shape[:-2] == a.shape[:-2] == b.shape[:-2]
+        and c.ndim <= 3
+        and is_brief(threads, nanoseconds)
+    ):
+        return (
+            staged_products(c, a, b, mode)
+            if c.ndim == 3
+            else staged_products(c[None], a[None], b[None], mode)
+        )
     batches, workers = Batches(c, a, b), team(threads, nanoseconds)
 
     def whole_matrices(start: int, stop: int) -> None:
-        for _, (results, left, right) in batches.between(start, stop):
-            _converting(results, left, right, op)
+        for _, stacks in batches.between(start, stop):
+            staged_products(*stacks, mode)
 
     if not c.size or ((workers == 1 or count >= 4 * workers) and is_brief(1, way.nanoseconds_each)):
         spread(whole_matrices, count if c.size else 0, nanoseconds, workers)
         return
     for number in range(count):
-        _, (results, left, right) = next(batches.between(number, number + 1))
-        _share_one(results, left, right, op, way.nanoseconds_each, threads)
+        _, stacks = next(batches.between(number, number + 1))
+        spread_product(staged_products, *stacks, mode, way.nanoseconds_each, threads)
 
 
 def _result(out: Array | None, shape: Axes, op: str) -> Array:
@@ -147,7 +138,10 @@ def _compiled_result(a: Any, b: Any, vector: Any, out: Any, mode: Any) -> Any:
 def _compiled_matmul(a: Any, b: Any, out: Any = None, op: str = "=") -> Array:
     left, right, mode = converted(a, FLOAT64, "a"), converted(b, FLOAT64, "b"), mode_of(op)
     result = _compiled_result(left, right, False, out, mode)
-    any_products(result, left, right, mode)
+    if is_skinny(left.shape[-2], left.shape[-1], right.shape[-1]):
+        skinny_products(result, left, right, mode)
+    else:
+        any_products(result, left, right, mode)
     return result
 
 

@@ -5,49 +5,45 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from numkern._core.across import regroup
 from numkern._core.cache import is_stored
 from numkern._core.compiler import kernel
-from numkern._core.errors import InputError
 from numkern._core.lanes import Shape, add_product, full
-from numkern._core.memory import load_whole
-from numkern._core.target import WIDTH
+from numkern._core.memory import load_whole, prefetch
+from numkern._core.target import REGISTERS, WIDTH
 from numkern._core.tile import NARROW_TILE, VECTOR, fitted_tiles
-from numkern._core.views import Stack, View, dense, is_dense, restride
-from numkern._dense.fixed import FIXED_LIMIT, fixed_product, meet_whole
-from numkern._dense.product import TERM_COST, multiply_unfused, turned_product, update_tile
-from numkern.smallblas.operands import check_memory
+from numkern._core.views import Stack, View, dense, is_dense, restride, scratch, sized
+from numkern._dense.copying import copy, padded
+from numkern._dense.fixed import fixed_product, meet_whole
+from numkern._dense.flat import NOTHING, turned_product
+from numkern._dense.product import TERM_COST, multiply_unfused
+from numkern._dense.sweep import update_tile
+from numkern.smallblas.operands import check_memory, check_stacks, item
+from numkern.smallblas.skinny import is_skinny, skinny_products
 
 Strides = tuple[int, int]
 StackKernel = Callable[[Any, Any, Any, int], None]
 
 #: A shape gets its own kernel once it has spent this many nanoseconds in the general one.
 _REPAYS_COMPILING, _REPAYS_LOADING = 100e6, 2e6
-#: Longer rows than this do not fit the registers.
-_LARGEST = max(FIXED_LIMIT, 8 * WIDTH)
-_BY_ROWS, _ACROSS_ROWS, _TURNED = range(3)
-
-
-@kernel(inline=True)
-def _item(stack: Stack, index: int) -> View:
-    """A stack of one broadcasts."""
-    return stack[index if len(stack) > 1 else 0]
+#: Larger matrices gain nothing from constant sizes.
+_LARGEST = 96
+#: Longer rows leave room in the registers for too few of them.
+_WIDEST = (1 + REGISTERS // 8) * WIDTH
+_BY_ROWS, _ACROSS_ROWS, _TURNED, _STREAMED = range(4)
 
 
 @kernel
 def any_products(c: Stack, a: Stack, b: Stack, mode: int) -> None:
-    count = len(b) if len(a) == 1 else len(a)
-    if a.shape[2] != b.shape[1] or len(b) not in (1, count):
-        raise InputError("a of shape {} cannot multiply b of shape {}", a.shape, b.shape)
-    if c.shape != (count, a.shape[1], b.shape[2]):
-        raise InputError("out must have shape {}, got {}", (count, a.shape[1], b.shape[2]), c.shape)
-    check_memory(c, a, b)
+    check_stacks(c, a, b)
     if c.size and c.shape[1] <= NARROW_TILE.rows and c.shape[2] <= NARROW_TILE.width and is_dense(b):
         for s in range(len(c)):
-            update_tile(c[s], _item(a, s), dense(_item(b, s)), mode, NARROW_TILE, False)
+            update_tile(c[s], item(a, s), dense(item(b, s)), mode, NARROW_TILE, False)
     else:
         for s in range(len(c)):
-            multiply_unfused(c[s], _item(a, s), _item(b, s), mode)
+            multiply_unfused(c[s], item(a, s), item(b, s), mode)
 
 
 @kernel(inline=True)
@@ -67,9 +63,45 @@ def _turned(c: View, a: View, x: View, mode: int, tiles: tuple[Shape, Shape]) ->
     """A row-major matrix times a vector: whole registers of rows by transposing, and the rest by rows."""
     edge = len(c) - len(c) % WIDTH
     for i in range(0, edge, WIDTH):
-        meet_whole(c[i:].T, turned_product(full(VECTOR, 0.0), x.T, dense(a)[i:], False), mode)
+        meet_whole(c[i:].T, turned_product(full(VECTOR, 0.0), x.T, dense(a)[i:], NOTHING, False), mode)
     if edge < len(c):
         fixed_product(c[edge:], a[edge:], x, mode, tiles, False)
+
+
+@kernel(inline=True)
+def _fetch(matrix: View, ahead: int, step: int, steps: int) -> None:
+    """Ask for one of `steps` shares of the matrix `ahead` bytes on."""
+    share = -(-8 * matrix.size // steps)
+    for offset in range(0, share, 64):
+        prefetch(matrix, ahead + step * share + offset)
+
+
+@kernel(inline=True)
+def _streamed_tile(
+    c: View, a: View, b: View, mode: int, tile: Shape, coming: Any, number: int, count: int
+) -> None:
+    """Tiles jump about in a matrix, so the hardware does not see that the stack is read in order."""
+    sums, (matrices, aheads) = full(tile, 0.0), coming
+    for k in range(len(b)):
+        for which in range(3):
+            _fetch(matrices[which], aheads[which], number * len(b) + k, count * len(b))
+        sums = add_product(load_whole(a[:, k:], tile.column), load_whole(b[k], tile.row), sums, False)
+    meet_whole(c, sums, mode)
+
+
+@kernel(inline=True)
+def _streamed(
+    c: View, a: View, b: View, mode: int, tiles: tuple[Shape, Shape], coming: Any, strip: int, strips: int
+) -> None:
+    """One of the `strips` of columns, as `fixed_product` would do it."""
+    tile, last = tiles
+    whole = (len(c) - last.rows) // tile.rows
+    first, count = strip * (whole + 1), strips * (whole + 1)
+    for i in range(whole):
+        _streamed_tile(c[i * tile.rows :], a[i * tile.rows :], b, mode, tile, coming, first + i, count)
+    _streamed_tile(
+        c[whole * tile.rows :], a[whole * tile.rows :], b, mode, last, coming, first + whole, count
+    )
 
 
 def _compile(
@@ -100,18 +132,41 @@ def _compile(
         method, shapes = _ACROSS_ROWS, (Shape(m, n), Shape(1, m * n), Shape(1, m * k), Shape(1, k * n))
         c1 = 8
 
+    strips = -(-n // _WIDEST)
+    width = -(-n // (strips * WIDTH)) * WIDTH
+    strips = -(-n // width)
+    edge, restack = (strips - 1) * width, b1 != 8 and n >= WIDTH and k >= 4 and m > shapes[0].rows
+    if method == _BY_ROWS and (m * k + k * n + m * n > 400 or strips > 1):
+        method, shapes = _STREAMED, (*fitted_tiles(m, n - edge), *fitted_tiles(m, width))
+    restack = restack and method == _STREAMED
+    split, padded_n = strips > 1, padded(n)
+
     @kernel
     def products(c: Stack, a: Stack, b: Stack, _: int) -> None:
         check_memory(c, a, b)
         first, second = (b, a) if swap else (a, b)
         for s in range(len(c)):
             result = restride(c[s], (m, n), (c0, c1))
-            left = restride(_item(first, s), (m, k), (a0, a1))
-            right = restride(_item(second, s), (k, n), (b0, b1))
+            left = restride(item(first, s), (m, k), (a0, a1))
+            right = restride(item(second, s), (k, n), (b0, b1))
             if method == _ACROSS_ROWS:
                 _across_rows(result, left, right, mode, shapes)
             elif method == _TURNED:
                 _turned(result, left, right, mode, shapes)
+            elif method == _STREAMED:
+                coming = (result.T, left.T, right.T), (c.strides[0], first.strides[0], second.strides[0])
+                if restack:
+                    rows = sized(scratch(k, padded_n, np.float64), (k, n))
+                    copy(rows, right)
+                else:
+                    rows = right
+                if split:
+                    for strip in range(strips - 1):
+                        j = strip * width
+                        _streamed(result[:, j:], left, rows[:, j:], mode, shapes[2:], coming, strip, strips)
+                _streamed(
+                    result[:, edge:], left, rows[:, edge:], mode, shapes[:2], coming, strips - 1, strips
+                )
             else:
                 fixed_product(result, left, right, mode, shapes, False)
 
@@ -125,6 +180,7 @@ class Route:
         self.nanoseconds_each = 1.0 + TERM_COST * m * k * n + 0.06 * (m * k + k * n + m * n)
         self._key: tuple[Any, ...] = m, k, n, mode, *strides
         self._fixed: StackKernel | None = None
+        self._general: StackKernel = skinny_products if is_skinny(m, k, n) else any_products
         self._spent = 0.0
         self._due = _REPAYS_LOADING if min(m, k, n) > 0 and max(m, k, n) <= _LARGEST else math.inf
 
@@ -136,7 +192,7 @@ class Route:
                 self._due = _REPAYS_COMPILING
                 if self._spent >= self._due or is_stored(candidate):
                     self._fixed = candidate
-        return self._fixed or any_products
+        return self._fixed or self._general
 
 
 route = functools.lru_cache(maxsize=4096)(Route)

@@ -9,7 +9,7 @@ from tests.support import AVX2, TUNED_NUMBA, needs_avx2, run_python
 
 pytestmark = needs_avx2
 
-UNFUSED = ["_horner", "_four", "multiply_unfused"]
+UNFUSED = ["_horner", "_four", "sweep_unfused"]
 FUSED = ["sweep_fused", "add_pairwise", "add_exactly", "_dot"]
 
 
@@ -19,7 +19,8 @@ def assembly(tmp_path_factory):
         import json
         import numpy as np
         from numkern import leastsq, ortho, smallblas, spectral
-        from numkern._dense.product import multiply_unfused, sweep_fused
+        from numkern._dense.product import multiply_fused
+        from numkern._dense.sweep import sweep
         from numkern.leastsq.blocks import add_exactly, add_pairwise
         from numkern.ortho.dot import _dot
         from numkern.smallblas.tiles import _four
@@ -27,11 +28,13 @@ def assembly(tmp_path_factory):
 
         a = np.eye(4)
         spectral.horner([1], [1]), smallblas.mmm_1x4(a[0], a, np.empty(4)), smallblas.matmul(a, a)
-        sweep_fused(a.copy(), a, a, 0), ortho.dot_widen(*a[:2].astype("f4"))
+        multiply_fused(a.copy(), a, a, 0), ortho.dot_widen(*a[:2].astype("f4"))
         for summation in "pairwise", "double-double":
             leastsq.NormalEquations(1, 1, summation).gram
+        sweep_unfused = sweep_fused = sweep
         kernels = {{name: globals()[name] for name in {UNFUSED + FUSED}}}
-        print(json.dumps({{name: k.inspect_asm(k.signatures[0]) for name, k in kernels.items()}}))
+        signatures = {{name: k.signatures[name == "sweep_fused"] for name, k in kernels.items()}}
+        print(json.dumps({{name: k.inspect_asm(signatures[name]) for name, k in kernels.items()}}))
     """
     return json.loads(run_python(code, env={**AVX2, "NUMBA_CACHE_DIR": tmp_path_factory.mktemp("cache")}))
 
