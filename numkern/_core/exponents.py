@@ -17,6 +17,8 @@ def floor_log2(x: float) -> int:
 @kernel(inline=True)
 def scaled(x: float, exponent: int) -> float:
     """x 2^exponent for an exponent of any size. It is exact or correctly rounded in every libm."""
+    if abs(exponent) <= 1022:
+        return x * from_bits((1023 + exponent) << 52)
     return math.ldexp(x, max(-4000, min(exponent, 4000)))
 
 

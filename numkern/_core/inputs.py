@@ -117,7 +117,7 @@ by_type(_compiled_ranked, ranked)
 def finite(array: Array, name: str) -> Array:
     """Refuse NaN and infinity by position. For small arrays, and for locating what a kernel detected."""
     good = np.isfinite(array)
-    if not good.all():
+    if np.count_nonzero(good) < good.size:
         index = np.unravel_index(good.argmin(), array.shape)
         raise InputError("{} must be finite, got {}{:at}", name, array[index], index)
     return array

@@ -9,10 +9,10 @@ from numkern._dense.sweep import ASSIGN
 
 def product(a: Array, b: Array, threads: int | None) -> Array:
     """``a @ b`` for a real `a` and a real or complex `b`."""
-    parts = np.ascontiguousarray(b).view(FLOAT64)
+    parts = b if b.dtype is FLOAT64 else np.ascontiguousarray(b).view(FLOAT64)
     out = np.empty((len(a), parts.shape[1]))
     shared_product(out, a, parts, ASSIGN, threads)
-    return out.view(b.dtype)
+    return out if parts is b else out.view(b.dtype)
 
 
 def column_sums(x: Array) -> Array:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from numkern._core.compiler import jittable, kernel
-from numkern._core.inputs import Array
+from numkern._core.inputs import FLOAT64, Array
 from numkern._core.lanes import Shape, full
 from numkern._core.memory import load, load_whole, store, store_whole
 from numkern._core.tile import SQUARE, VECTOR
@@ -38,19 +38,28 @@ def room_for(rows: int, columns: int) -> int:
 
 
 @kernel(inline=True)
+def aligned(work: DenseVector) -> DenseVector:
+    """`work` from its first whole cache line on."""
+    return work[-work.address // 8 % LINE :]
+
+
+@kernel
+def _unaligned_bytes(work: DenseVector) -> int:
+    return aligned(work).address - work.address
+
+
+@kernel(inline=True)
 def carve(work: DenseVector, rows: int, columns: int) -> tuple[DenseMatrix, DenseVector]:
     """A matrix with aligned, padded rows from the front of `work`, and the rest of `work`."""
-    aligned = work[-work.address // 8 % LINE :]
-    return sized(reshape(aligned, (rows, padded(columns))), (rows, columns)), aligned[
-        rows * padded(columns) :
-    ]
+    lines, step = aligned(work), padded(columns)
+    return sized(reshape(lines, (rows, step)), (rows, columns)), lines[rows * step :]
 
 
 def aligned_zeros(rows: int, columns: int) -> Array:
     """What `carve` gives, for Python. The padding is zero too."""
-    memory = np.zeros(rows * padded(columns) + LINE)
-    start = -memory.ctypes.data // 8 % LINE
-    return memory[start : start + rows * padded(columns)].reshape(rows, padded(columns))[:, :columns]
+    step = padded(columns)
+    memory = np.zeros(rows * step + LINE)
+    return np.ndarray((rows, columns), FLOAT64, memory, _unaligned_bytes(memory), (8 * step, 8))
 
 
 @kernel

@@ -4,17 +4,20 @@ A panel's reflectors multiply to I − Z Vᵀ (the WY form of Bischof and Van Lo
 their effect from the right. V, Y and Z are stored transposed.
 """
 
+from typing import Any
+
 import numpy as np
 
 from numkern._core.across import total
-from numkern._core.compiler import kernel
+from numkern._core.compiler import jittable, kernel
 from numkern._core.exponents import binade
 from numkern._core.inputs import Array
 from numkern._core.lanes import Shape, fma, full, sqrt
 from numkern._core.memory import load_whole, store_whole
+from numkern._core.threads import is_brief
 from numkern._core.views import DenseMatrix, DenseVector, Matrix, Vector, as_column, dense, scratch
 from numkern._dense.copying import aligned_zeros, copy
-from numkern._dense.product import multiply_fused, shared_product
+from numkern._dense.product import TERM_COST, multiply_fused, shared_product
 from numkern._dense.sweep import ASSIGN, DEDUCT
 
 #: Reflectors in a panel, and partial sums in a dot product. Results depend on both.
@@ -88,29 +91,48 @@ def _reduce_panel(a: Matrix, k: int, vt: Matrix, yt: Matrix, zt: Matrix, work: M
             dense(zt)[i, r] *= tau
 
 
-def hessenberg_form(matrix: Array, threads: int | None) -> tuple[Array, Array]:
-    """H and Q of a float64 matrix whose scale is moderate."""
-    n = len(matrix)
-    # The spare rows are for `_dots`, which reads whole groups.
-    a, vt, zt = (aligned_zeros(n + _DOTS.rows, n)[:n] for _ in range(3))
-    yt, w, q = aligned_zeros(_PANEL, n), aligned_zeros(_PANEL, n), aligned_zeros(n, n)
+@jittable()
+def _reflect(block: Any, first: Any, second: Any, work: Any, threads: Any) -> None:
+    """block −= secondᵀ first block"""
+    between = work[: len(first), : block.shape[1]]
+    shared_product(between, first, block, ASSIGN, threads)
+    shared_product(block, second.T, between, DEDUCT, threads)
+
+
+@jittable()
+def _reduce(matrix: Any, results: Any, work: Any, tall: Any, threads: Any) -> None:
+    """H goes to the first rows of `results`, and Q to the rest. `_dots` reads a few rows past each part."""
+    n, most = len(matrix), min(len(matrix), _PANEL)
+    a, q, vt, zt = results[:n], results[n:], work[:n], work[n : 2 * n]
+    yt, w = work[2 * n : 2 * n + most], work[2 * n + most :]
     copy(a, matrix)
-    panels = [(k, min(k + _PANEL, n - 2)) for k in range(0, n - 2, _PANEL)]
-
-    def reflect(block: Array, first: Array, second: Array) -> None:
-        """block −= secondᵀ first block"""
-        between = w[: len(first), : block.shape[1]]
-        shared_product(between, first, block, ASSIGN, threads)
-        shared_product(block, second.T, between, DEDUCT, threads)
-
-    for k, end in panels:
+    for k in range(0, n - 2, _PANEL):
+        end = min(k + _PANEL, n - 2)
         _reduce_panel(a, k, vt[k:end], yt, zt[k:end], w)
-        v, z, above = vt[k:end, k + 1 :], zt[k:end, k + 1 :], np.empty((k + 1, end - k))
+        v, z, above = vt[k:end, k + 1 :], zt[k:end, k + 1 :], tall[: k + 1, : end - k]
         shared_product(above, a[: k + 1, k + 1 :], z.T, ASSIGN, threads)
         shared_product(a[: k + 1, k + 1 :], above, v, DEDUCT, threads)
         shared_product(a[k + 1 :, end:], yt[: end - k, k + 1 :].T, vt[k:end, end:], DEDUCT, threads)
-        reflect(a[k + 1 :, end:], z, v)
-    np.fill_diagonal(q, 1.0)
-    for k, end in reversed(panels):
-        reflect(q[k + 1 :, k + 1 :], vt[k:end, k + 1 :], zt[k:end, k + 1 :])
-    return a, q
+        _reflect(a[k + 1 :, end:], z, v, w, threads)
+    for i in range(n):
+        q[i, i] = 1.0
+    for k in range((n - 3) // _PANEL * _PANEL, -1, -_PANEL):
+        end = min(k + _PANEL, n - 2)
+        _reflect(q[k + 1 :, k + 1 :], vt[k:end, k + 1 :], zt[k:end, k + 1 :], w, threads)
+
+
+@kernel
+def _reduce_serially(matrix: Matrix, results: Matrix, work: Matrix, tall: Matrix) -> None:
+    _reduce(matrix, results, work, tall, None)
+
+
+def hessenberg_form(matrix: Array, threads: int | None) -> tuple[Array, Array]:
+    """H and Q of a float64 matrix of moderate scale and at least three rows."""
+    n = len(matrix)
+    results, work = aligned_zeros(2 * n, n), aligned_zeros(2 * (n + min(n, _PANEL)), n)
+    tall = np.empty((n, _PANEL))
+    if is_brief(threads, TERM_COST * n * n * _PANEL):
+        _reduce_serially(matrix, results, work, tall)
+    else:
+        _reduce(matrix, results, work, tall, threads)
+    return results[:n], results[n:]

@@ -4,12 +4,13 @@ import numpy as np
 
 from numkern._core.compiler import kernel
 from numkern._core.exponents import floor_log2, scaled
-from numkern._core.inputs import FLOAT64, Array
+from numkern._core.inputs import Array
 from numkern._core.lanes import sqrt
-from numkern._core.views import DenseMatrix, Integers, Vector
+from numkern._core.views import AnyMatrix, DenseMatrix, Integers, Vector, as_parts
 
 #: A chain of states spreads a correction by one state in each sweep.
 _MOST_SWEEPS = 1000
+_NO_EXPONENT = -(1 << 62)
 
 
 @kernel(inline=True)
@@ -57,11 +58,22 @@ def balanced(matrix: Array) -> tuple[Array, Array]:
     return a, exponents
 
 
-def split(matrix: Array, exponents: Array) -> tuple[Array, Array]:
-    """Write 2^exponents times the rows as columns of size 1 and an exponent for each, without overflow."""
-    words, lowest = matrix.itemsize // 8, np.iinfo(np.int32).min
-    parts = np.ascontiguousarray(matrix).view(FLOAT64).reshape(*matrix.shape, words)
-    tops = np.where(parts != 0, np.frexp(parts)[1] + exponents[:, None, None], lowest).max(axis=(0, 2))
-    tops[tops == lowest] = 0
-    changes = np.clip(exponents[:, None, None] - tops[:, None], -4000, 4000).astype(np.intc)
-    return np.ldexp(parts, changes).view(matrix.dtype)[..., 0], tops
+@kernel
+def _split(matrix: AnyMatrix, exponents: Integers, sign: int, out: AnyMatrix, tops: Integers) -> None:
+    given, parts = as_parts(matrix), as_parts(out)
+    for j in range(len(tops)):
+        tops[j] = _NO_EXPONENT
+    for i, j, part in np.ndindex(given.shape):
+        if given[i, j, part] != 0.0:
+            tops[j] = max(tops[j], floor_log2(abs(given[i, j, part])) + 1 + sign * exponents[i])
+    for j in range(len(tops)):
+        tops[j] *= tops[j] != _NO_EXPONENT
+    for i, j, part in np.ndindex(given.shape):
+        parts[i, j, part] = scaled(given[i, j, part], sign * exponents[i] - tops[j])
+
+
+def split(matrix: Array, exponents: Array, sign: int = 1) -> tuple[Array, Array]:
+    """Write 2^(sign exponents) times the rows as columns of size 1 and their exponents, without overflow."""
+    out, tops = np.empty(matrix.shape, matrix.dtype), np.empty(matrix.shape[1], np.int64)
+    _split(matrix, exponents, sign, out, tops)
+    return out, tops

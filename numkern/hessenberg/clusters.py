@@ -2,8 +2,10 @@
 
 import numpy as np
 
+from numkern._core.compiler import kernel
 from numkern._core.errors import FactorError
-from numkern._core.inputs import FLOAT64, Array
+from numkern._core.inputs import COMPLEX128, FLOAT64, Array
+from numkern._core.views import AnyVector, Complexes, Integers
 from numkern._dense.arrays import column_norms, product
 from numkern._dense.product import shared_product
 from numkern._dense.sweep import DEDUCT
@@ -15,13 +17,37 @@ _CLUSTER = 2.0**17
 _INDEPENDENT, _COPY = 0.1, 1e-6
 
 
+@kernel
+def _label(keys: Complexes, order: Integers, gap: float) -> int:
+    """Number the runs of close real parts along `order`, and count them.
+
+    Each key becomes its run's number plus i times its imaginary part, ready to be sorted again.
+    """
+    runs, previous = 0, -np.inf
+    for place in range(len(order)):
+        key = keys[order[place]]
+        runs, previous = runs + (key.real - previous > gap), key.real
+        keys[order[place]] = complex(runs, key.imag)
+    return runs
+
+
+@kernel
+def _join(keys: Complexes, order: Integers, gap: float, joined: AnyVector) -> bool:
+    found = False
+    for place in range(len(joined)):
+        step = keys[order[place + 1]] - keys[order[place]]
+        joined[place] = step.real == 0.0 and step.imag <= gap
+        found |= joined[place]
+    return found
+
+
 def _clusters(values: Array, gap: float) -> list[Array]:
     """Split at each wide gap between real parts, and then between imaginary parts."""
-    by_real, strips = np.argsort(values.real, kind="stable"), np.zeros(len(values), np.int64)
-    strips[by_real[1:]] = np.cumsum(np.diff(values.real[by_real]) > gap)
-    order = np.lexsort((values.imag, strips))
-    joined = (np.diff(strips[order]) == 0) & (np.diff(values.imag[order]) <= gap)
-    runs = np.split(order, 1 + np.flatnonzero(~joined)) if joined.any() else []
+    keys = values.astype(COMPLEX128)
+    if _label(keys, keys.argsort(), gap) == len(keys):
+        return []
+    order, joined = keys.argsort(), np.empty(len(keys) - 1, bool)
+    runs = np.split(order, 1 + np.flatnonzero(~joined)) if _join(keys, order, gap, joined) else []
     return [np.sort(members) for members in runs if len(members) > 1]
 
 
@@ -77,7 +103,7 @@ def separate(problem: Iteration, values: Array, vectors: Array) -> None:
         aside = values[members] + max(np.ldexp(problem.small * 4, -problem.exponent), 2.0**-1070)
         block = starts(problem.n, 1 + members)
         for _ in range(2):
-            block = _orthogonalised(problem.solve(aside, block)[0])[0]
+            block = _orthogonalised(problem.solve(aside, block))[0]
         good = problem.residuals(values[members], block) <= problem.acceptable
         vectors[:, members[good]] = block[:, good]
         lengths = _orthogonalised(vectors[:, members])[1]

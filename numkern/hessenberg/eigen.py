@@ -1,52 +1,48 @@
-"""`eigenvectors`: inverse iteration, each try a single solve from a fresh start."""
+"""`eigenvectors`."""
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from numkern._core.compiler import kernel
 from numkern._core.errors import FactorError
-from numkern._core.inputs import FLOAT64, Array, finite, ranked
+from numkern._core.inputs import Array, finite, ranked
+from numkern._core.views import AnyVector
 from numkern._dense.arrays import column_norms, product
 from numkern.hessenberg.balancing import balanced, split
 from numkern.hessenberg.clusters import separate
-from numkern.hessenberg.iteration import Iteration, starts
+from numkern.hessenberg.columns import fix_phases, fix_signs
+from numkern.hessenberg.iteration import Iteration
 from numkern.hessenberg.matrices import Reduction, given_form, reduced
 from numkern.hessenberg.shifted import real_or_complex
 
-#: The tries that aim for a small residual, and the most for an acceptable one.
-_EAGER_TRIES, _MOST_TRIES = 2, 8
+#: Up to this order, sorting out real values and conjugate pairs costs more than it saves.
+_SMALL = 48
 #: Balancing is tried when the norm is this many times the values, and kept if it shrinks the norm as much.
 _BADLY_SCALED = 256.0
 
 
-def _iterate(problem: Iteration, values: Array) -> tuple[Array, Array]:
-    """The best unit vector found for each value, and its residual."""
-    vectors, residuals = problem.solve(values, np.ones((problem.n, 1)))
-    for attempt in range(1, _MOST_TRIES):
-        again = np.flatnonzero(
-            residuals > (problem.small if attempt < _EAGER_TRIES else problem.acceptable / 10)
-        )
-        if not len(again):
-            break
-        found, left = problem.solve(values[again], starts(problem.n, [attempt]))
-        better = left < residuals[again]
-        vectors[:, again[better]], residuals[again[better]] = found[:, better], left[better]
+def _best(problem: Iteration, values: Array) -> tuple[Array, Array]:
+    """`problem.best`, with real arithmetic for real values and one solve for a conjugate pair."""
+    if values.dtype.kind == "f" or problem.n <= _SMALL:
+        return problem.best(values)
+    vectors, residuals = np.empty((problem.n, len(values)), values.dtype), np.empty(len(values))
+    is_real = values.imag == 0
+    if is_real.any():
+        vectors[:, is_real], residuals[is_real] = problem.best(values.real[is_real])
+    if not is_real.all():
+        others = values[~is_real]
+        upper, source = np.unique(np.where(others.imag < 0, others.conj(), others), return_inverse=True)
+        found, left = problem.best(upper)
+        found = found.take(source, axis=1)
+        found.imag *= np.sign(others.imag)
+        vectors[:, ~is_real], residuals[~is_real] = found, left[source]
     return vectors, residuals
 
 
 def _vectors(problem: Iteration, q: Array | None, values: Array) -> Array:
-    vectors, residuals = np.empty((problem.n, len(values)), values.dtype), np.full(len(values), np.inf)
-    is_real = values.imag == 0
-    if problem.n and is_real.any():
-        vectors[:, is_real], residuals[is_real] = _iterate(problem, values.real[is_real])
-    if problem.n and not is_real.all():
-        # One solve serves a conjugate pair.
-        others = values[~is_real]
-        upper, source = np.unique(np.where(others.imag < 0, others.conj(), others), return_inverse=True)
-        found, left = _iterate(problem, upper)
-        found = found.take(source, axis=1)
-        found.imag *= np.sign(others.imag)
-        vectors[:, ~is_real], residuals[~is_real] = found, left[source]
-    if (wrong := np.flatnonzero(~(residuals <= problem.acceptable))).size:
+    vectors, residuals = _best(problem, values)
+    if np.count_nonzero(good := residuals <= problem.acceptable) < len(values):
+        wrong = np.flatnonzero(~good)
         near = residuals[wrong[0]] <= 2.0**29 * problem.acceptable
         hint = ". Values from float32 are too coarse: compute them in float64" * bool(near)
         raise FactorError(
@@ -56,10 +52,18 @@ def _vectors(problem: Iteration, q: Array | None, values: Array) -> Array:
     return vectors if q is None else product(q, vectors, problem.threads)
 
 
+@kernel
+def _largest_part(values: AnyVector) -> float:
+    size = 0.0
+    for j in range(len(values)):
+        size = max(size, abs(values[j].real), abs(values[j].imag))
+    return size
+
+
 def _balanced_vectors(matrix: Array, problem: Iteration, q: Array | None, values: Array) -> Array | None:
     """The vectors by way of the balanced matrix, if bad scaling hides the values in the norm's rounding."""
-    norm, parts = problem.form[1], problem.scaled(values).view(FLOAT64)
-    if not norm > _BADLY_SCALED * np.abs(parts).max():
+    norm = problem.form[1]
+    if not norm > _BADLY_SCALED * _largest_part(problem.scaled(values)):
         return None
     even, exponents = balanced(matrix)
     form, even_q = reduced(even, None, problem.threads)
@@ -72,21 +76,6 @@ def _balanced_vectors(matrix: Array, problem: Iteration, q: Array | None, values
     if poor.any():
         vectors[:, poor] = _vectors(problem, q, values[poor])
     return vectors
-
-
-def _fix_phase(x: Array) -> None:
-    """Scale each column to a unit norm, with its largest entry real and positive."""
-    columns = np.arange(x.shape[1])
-    if x.dtype.kind == "f":
-        x /= np.copysign(column_norms(x), x[np.abs(x).argmax(axis=0), columns])
-    else:
-        squares = x.real * x.real + x.imag * x.imag
-        top = squares.argmax(axis=0), columns
-        size = np.sqrt(squares[top]) * column_norms(x)
-        re, im = x.real[top] / size, x.imag[top] / size
-        x.real, x.imag = x.real * re + x.imag * im, x.imag * re - x.real * im
-        x.imag[top] = 0.0
-    x += 0.0
 
 
 def eigenvectors(a: ArrayLike | Reduction, eigenvalues: ArrayLike, *, threads: int | None = None) -> Array:
@@ -120,10 +109,12 @@ def eigenvectors(a: ArrayLike | Reduction, eigenvalues: ArrayLike, *, threads: i
     form, inner_q = reduced(matrix, q, threads)
     if not len(values):
         return np.empty((len(matrix), 0), values.dtype)
+    if not len(matrix):
+        raise FactorError("{} is not an eigenvalue of a, which is empty", values[0])
     problem, back = Iteration(form, threads), inner_q if q is None else None
     vectors = _balanced_vectors(matrix, problem, back, values)
     if vectors is None:
         vectors = _vectors(problem, back, values)
     vectors = vectors if q is None else product(q, vectors, threads)
-    _fix_phase(vectors)
+    (fix_signs if vectors.dtype.kind == "f" else fix_phases)(vectors)
     return vectors

@@ -1,15 +1,28 @@
-"""One step of inverse iteration, and the measures that judge it."""
+"""Inverse iteration, each try a single solve from a fresh start, and the measures that judge it."""
 
+import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from numkern._core.compiler import kernel
 from numkern._core.digest import fixed
+from numkern._core.exponents import scaled
 from numkern._core.inputs import FLOAT64, Array
+from numkern._core.memory import load, store, store_whole
+from numkern._core.target import WIDTH
+from numkern._core.threads import spread
+from numkern._core.tile import VECTOR
+from numkern._core.views import AnyMatrix, AnyVector, Matrix, Vector, restride, scratch
 from numkern._dense.arrays import column_norms, product
-from numkern.hessenberg.batch import U
-from numkern.hessenberg.shifted import settle, solve_reduced
+from numkern.hessenberg.batch import U, cost
+from numkern.hessenberg.columns import norms, settle
+from numkern.hessenberg.scalars import over
+from numkern.hessenberg.shifted import solve_hessenberg
+
+#: The tries that aim for a small residual, and the most for an acceptable one.
+_EAGER_TRIES, _MOST_TRIES = 2, 8
 
 
 def starts(n: int, keys: Sequence[int] | Array) -> Array:
@@ -17,11 +30,57 @@ def starts(n: int, keys: Sequence[int] | Array) -> Array:
     return np.stack([fixed(int(key), n) for key in keys], axis=1)
 
 
-def divided(x: Array, divisors: Array) -> Array:
-    """Each column by a real number, in place and part by part."""
-    parts = x.view(FLOAT64)
-    parts /= np.repeat(divisors, x.itemsize // 8)
-    return x
+@functools.lru_cache(maxsize=16)
+def _tries(n: int, dtype: np.dtype) -> Array:
+    return np.hstack([np.ones((n, 1)), starts(n, range(1, _MOST_TRIES))], dtype=dtype)
+
+
+@kernel
+def _step(
+    h: Matrix, norm: float, scale: int, values: AnyVector, b: AnyMatrix, x: AnyMatrix, residuals: Vector
+) -> None:
+    """Unit vectors along (H − value I)⁻¹ b, and their residuals as the solve implies them."""
+    exponent, ratios = np.empty(len(values), np.int64), scratch(1, WIDTH, np.float64)[0]
+    solve_hessenberg(h, norm, scale, values, b, x, exponent, np.empty(len(values), np.bool_))
+    settle(x, exponent, False)
+    sides = restride(b, x.shape, (b.strides[0], b.strides[1] if b.shape[1] > 1 else 0))
+    for j in range(0, len(values), WIDTH):
+        sizes = norms(x[:, j:])
+        store_whole(ratios, norms(sides[:, j:]) / sizes)
+        for lane in range(min(WIDTH, len(values) - j)):
+            residuals[j + lane] = scaled(ratios[lane], exponent[j + lane] + scale)
+        for i in range(len(x)):
+            store(x[i, j:], over(load(x[i, j:], VECTOR), sizes))
+
+
+@kernel
+def _iterate(
+    h: Matrix,
+    norm: float,
+    scale: int,
+    limits: tuple[float, float],
+    values: AnyVector,
+    tries: AnyMatrix,
+    spare: AnyMatrix,
+    x: AnyMatrix,
+    residuals: Vector,
+) -> None:
+    """`spare` has a row more than `x`, for the values that are tried again."""
+    _step(h, norm, scale, values, tries[:, :1], x, residuals)
+    again, left, found = np.empty(len(values), np.int64), np.empty(len(values)), spare[1:]
+    for attempt in range(1, tries.shape[1]):
+        count = 0
+        for j in range(len(values)):
+            again[count], spare[0, count] = j, values[j]
+            count += residuals[j] > (limits[0] if attempt < _EAGER_TRIES else limits[1])
+        if count == 0:
+            return
+        _step(h, norm, scale, spare[0, :count], tries[:, attempt : attempt + 1], found[:, :count], left)
+        for r in range(count):
+            if left[r] < residuals[again[r]]:
+                residuals[again[r]] = left[r]
+                for i in range(len(x)):
+                    x[i, again[r]] = found[i, r]
 
 
 class Iteration:
@@ -35,18 +94,33 @@ class Iteration:
         self.small, self.acceptable = 2 * math.sqrt(self.n) * self.rounding, 100 * self.n * self.rounding
 
     def scaled(self, values: Array) -> Array:
+        if not self.exponent:
+            return values
         return np.ldexp(np.ascontiguousarray(values).view(FLOAT64), self.exponent).view(values.dtype)
 
-    def solve(self, values: Array, b: Array) -> tuple[Array, Array]:
-        """Unit vectors along (H − value I)⁻¹ b, and their residuals as the solve implies them."""
-        x, exponent, _ = solve_reduced(self.form, values, b.astype(values.dtype), self.threads)
-        settle(x, exponent, False)
-        norms = column_norms(x)
-        with np.errstate(over="ignore"):
-            residuals = np.ldexp(
-                column_norms(b) / norms, (exponent + self.exponent).clip(-4000, 4000).astype(np.intc)
-            )
-        return divided(x, norms), residuals
+    def _each(self, task: Callable[[int, int], None], values: Array) -> None:
+        nanoseconds = len(values) * cost(self.n, values.itemsize // 4)
+        spread(task, len(values), nanoseconds, self.threads, WIDTH, even=True)
+
+    def solve(self, values: Array, b: Array) -> Array:
+        """A unit vector along (H − value I)⁻¹ b for each value and column of `b`."""
+        x, sides, residuals = np.empty(b.shape, values.dtype), b.astype(values.dtype), np.empty(len(values))
+        self._each(
+            lambda i, j: _step(*self.form, values[i:j], sides[:, i:j], x[:, i:j], residuals[i:j]), values
+        )
+        return x
+
+    def best(self, values: Array) -> tuple[Array, Array]:
+        """The best unit vector found for each value, and its residual."""
+        x, residuals = np.empty((self.n, len(values)), values.dtype), np.empty(len(values))
+        limits, tries = (self.small, self.acceptable / 10), _tries(self.n, values.dtype)
+
+        def task(i: int, j: int) -> None:
+            spare = np.empty((self.n + 1, j - i), values.dtype)
+            _iterate(*self.form, limits, values[i:j], tries, spare, x[:, i:j], residuals[i:j])
+
+        self._each(task, values)
+        return x, residuals
 
     def residuals(self, values: Array, x: Array) -> Array:
         """‖H x − value x‖ for each column, computed."""

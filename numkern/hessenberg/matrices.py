@@ -31,8 +31,8 @@ class Reduction(NamedTuple):
 
 
 @kernel
-def survey(a: Matrix) -> tuple[float, float, bool]:
-    """The largest row sum of magnitudes, the largest magnitude, and whether `a` is upper Hessenberg."""
+def survey(a: Matrix) -> tuple[float, int, bool]:
+    """The largest row sum of magnitudes, the exponent that moderates `a`, and whether it is Hessenberg."""
     if len(a) != a.shape[1]:
         raise InputError("a must be square, got shape {}", a.shape)
     turned, sums = scratch(_BLOCK, _BLOCK, np.float64), scratch(_BLOCK, _PARTIALS.width, np.float64)
@@ -41,7 +41,7 @@ def survey(a: Matrix) -> tuple[float, float, bool]:
     below = full(_PARTIALS, 0.0)
     span = len(a) if is_dense(a) else _BLOCK
     for i in range(0, len(a), _BLOCK):
-        fill(sums, 0.0)
+        fill(sums[: len(a) - i], 0.0)
         for j in range(0, len(a), span):
             source = a[i : i + _BLOCK, j : j + span]
             block = dense(source)
@@ -66,7 +66,7 @@ def survey(a: Matrix) -> tuple[float, float, bool]:
             for c in range(0 if row_sum < np.inf else len(a)):
                 if not abs(a[r, c]) < np.inf:
                     raise InputError("a must be finite, got {}{:at}", a[r, c], (r, c))
-    return norm, largest(size), largest(below) == 0.0
+    return norm, moderating(largest(size)), largest(below) == 0.0
 
 
 @kernel
@@ -76,16 +76,10 @@ def _scale_into(out: Matrix, a: Matrix, exponent: int) -> None:
             out[i, j] = scaled(a[i, j], exponent)
 
 
-@kernel
-def _moderating(size: float) -> int:
-    return moderating(size)
-
-
 @jittable()
 def moderated(a: Array) -> tuple[Array, float, int, bool]:
     """2^exponent `a` (a copy only at extreme scales), its norm, the exponent, and if it is Hessenberg."""
-    norm, size, is_hessenberg = survey(a)
-    exponent = _moderating(size)
+    norm, exponent, is_hessenberg = survey(a)
     if exponent == 0:
         return a, norm, exponent, is_hessenberg
     rescaled = np.empty(a.shape)

@@ -3,19 +3,26 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from numkern._core.compiler import kernel
 from numkern._core.digest import fixed
 from numkern._core.errors import FactorError
 from numkern._core.inputs import COMPLEX128, FLOAT64, Array, converted, finite, numbers, ranked
+from numkern._core.views import AnyStack, Integers, Matrix, restride
 from numkern._dense.arrays import product
 from numkern.hessenberg.balancing import balanced, split
 from numkern.hessenberg.batch import U
 from numkern.hessenberg.matrices import Reduction, given_form, survey
-from numkern.hessenberg.transfer import DOUBTFUL, POLE, transfer
+from numkern.hessenberg.transfer import DOUBTFUL, POLE, REGULAR, transfer
+
+_NO_DIRECT = np.zeros(())
 
 
 def _model(n: int, b: ArrayLike, c: ArrayLike, d: ArrayLike | None) -> tuple[Array, Array, Array]:
-    inputs, outputs, direct = (
-        finite(converted(x, FLOAT64, name), name) for x, name in zip((b, c, 0 if d is None else d), "bcd")
+    inputs, outputs = finite(converted(b, FLOAT64, "b"), "b"), finite(converted(c, FLOAT64, "c"), "c")
+    direct = (
+        _NO_DIRECT
+        if d is None or (type(d) in (int, float) and not d)
+        else finite(converted(d, FLOAT64, "d"), "d")
     )
     inputs = inputs[:, None] if inputs.ndim == 1 else inputs
     outputs = outputs[None] if outputs.ndim == 1 else outputs
@@ -28,7 +35,22 @@ def _model(n: int, b: ArrayLike, c: ArrayLike, d: ArrayLike | None) -> tuple[Arr
         direct = direct.reshape(shape)
     if direct.shape not in ((), shape):
         raise ValueError(f"d must be a number or have shape {shape}, got {direct.shape}")
-    return inputs, outputs, direct
+    return inputs, outputs, direct if direct.ndim else direct[None, None]
+
+
+@kernel
+def _add_direct(out: AnyStack, direct: Matrix, verdicts: Integers) -> int:
+    """Add D, which may be one number. Returns the first point that is a pole or overflows, or -1."""
+    several = int(direct.size > 1)
+    d = restride(direct, out.shape[1:], (direct.strides[0] * several, direct.strides[1] * several))
+    for point in range(len(out)):
+        sound = verdicts[point] != POLE
+        for o, j in np.ndindex(d.shape):
+            out[point, o, j] += d[o, j]
+            sound &= out[point, o, j] - out[point, o, j] == 0
+        if not sound:
+            return point
+    return -1
 
 
 def frequency_response(
@@ -73,7 +95,7 @@ def frequency_response(
     upper = survey(matrix)[2]
     inputs, outputs, direct = _model(len(matrix), b, c, d)
     out = np.zeros((len(points), len(outputs), inputs.shape[1]), COMPLEX128)
-    poles = np.zeros(len(points), bool)
+    verdicts = np.zeros(len(points), np.int64)
     if out.size and matrix.size:
         if q is not None:
             inputs, outputs = product(q.T, inputs, threads), product(outputs, q, threads)
@@ -81,16 +103,16 @@ def frequency_response(
             matrix, inputs, outputs = matrix[::-1, ::-1], inputs[::-1], outputs[:, ::-1]
         matrix, exponents = balanced(matrix)
         verdicts = transfer(
-            out, matrix, split(inputs, -exponents), split(outputs.T, exponents), points, threads
+            out, matrix, split(inputs, exponents, -1), split(outputs.T, exponents), points, threads
         )
-        poles, doubtful = verdicts == POLE, verdicts == DOUBTFUL
-        if doubtful.any():
-            poles[doubtful] = _lost_in_rounding(matrix, points[doubtful], threads)
-    with np.errstate(over="ignore"):
-        out += direct
-    if poles.any() or not np.isfinite(out).all():
-        point = int((poles | ~np.isfinite(out).all(axis=(1, 2))).argmax())
-        fault = "is a pole: sI − A is singular there" if poles[point] else "has a response that overflows"
+        if np.count_nonzero(verdicts) and (doubtful := verdicts == DOUBTFUL).any():
+            verdicts[doubtful] = np.where(_lost_in_rounding(matrix, points[doubtful], threads), POLE, REGULAR)
+    if (point := _add_direct(out, direct, verdicts)) >= 0:
+        fault = (
+            "is a pole: sI − A is singular there"
+            if verdicts[point] == POLE
+            else "has a response that overflows"
+        )
         raise FactorError("the point s = {}{:at} {}", points[point], (point,), fault)
     return out
 

@@ -62,6 +62,12 @@ def mag(x: Any) -> Any:
 
 
 @by_type
+def square(x: Any) -> Any:
+    """|x|², unfused."""
+    return (lambda x: x[0] * x[0] + x[1] * x[1]) if _paired(x) else (lambda x: x * x)
+
+
+@by_type
 def add_square(x: Any, total: Any) -> Any:
     """|x|² + total"""
     if _paired(x):

@@ -9,24 +9,19 @@ from numpy.typing import ArrayLike
 
 from numkern._core.compiler import by_type, jittable, kernel
 from numkern._core.errors import InputError
-from numkern._core.exponents import floor_log2
 from numkern._core.inputs import COMPLEX128, FLOAT64, Array, converted, numbers, ranked
-from numkern._core.lanes import from_bits
 from numkern._core.memory import load, store
 from numkern._core.target import WIDTH
 from numkern._core.threads import spread
 from numkern._core.tile import VECTOR
-from numkern._core.views import AnyMatrix, AnyVector, DenseVector, Integers, Matrix, View, as_parts, restride
+from numkern._core.views import AnyMatrix, AnyVector, DenseVector, Integers, Matrix, View, restride
 from numkern._dense.arrays import product
 from numkern._dense.copying import carve
 from numkern.hessenberg.batch import Hessenberg, U, batch_lanes, cost, solve_batch, work_size
-from numkern.hessenberg.guards import rescale
+from numkern.hessenberg.columns import settle
 from numkern.hessenberg.matrices import Reduction, given_form, moderated, reduced
 from numkern.hessenberg.scalars import get, in_every_lane, put, with_positive_zeros
 from numkern.hessenberg.step import carve_state
-
-#: A solution is returned as it is while the exponent of its largest entry lies within these.
-_SAFE = -969, 1020
 
 
 class ShiftedSolution(NamedTuple):
@@ -72,7 +67,7 @@ def _solve_in(
 
 
 @kernel
-def _solve(
+def solve_hessenberg(
     h: Matrix,
     norm: float,
     scale: int,
@@ -99,36 +94,7 @@ def _solve(
         )
 
 
-@kernel
-def settle(x: AnyMatrix, exponent: Integers, fold: bool) -> None:
-    """Scale each column of `x`, and its exponent with it, so that its largest entry is near 1.
-
-    With `fold`, a column whose exponent can safely become 0 gets that one instead.
-    """
-    parts = as_parts(x)
-    sizes = np.zeros(len(exponent))
-    for i in range(len(x)):
-        for part in range(parts.shape[2]):
-            for j in range(parts.shape[1]):
-                sizes[j] = max(sizes[j], abs(parts[i, j, part]))
-    factors, needed = np.ones(len(exponent)), False
-    for j in range(len(exponent)):
-        top = floor_log2(sizes[j])
-        change = (
-            -exponent[j] if sizes[j] == 0.0 or (fold and _SAFE[0] <= top - exponent[j] <= _SAFE[1]) else -top
-        )
-        exponent[j], needed = exponent[j] + change, needed or change != 0
-        if abs(change) < 1000:
-            factors[j] = from_bits((1023 + change) << 52)
-        else:
-            rescale(parts[:, j], change)
-    for i in range(len(x) if needed else 0):
-        for part in range(parts.shape[2]):
-            for j in range(parts.shape[1]):
-                parts[i, j, part] *= factors[j]
-
-
-def solve_reduced(
+def _solve_reduced(
     form: tuple[Array, float, int], shifts: Array, b: Array, threads: int | None
 ) -> ShiftedSolution:
     """The solution for a Hessenberg matrix, with its exponents not yet settled."""
@@ -138,7 +104,7 @@ def solve_reduced(
     singular = np.zeros(count, bool)
 
     def task(i: int, j: int) -> None:
-        _solve(
+        solve_hessenberg(
             *form, shifts[i:j], b if b.shape[1] == 1 else b[:, i:j], x[:, i:j], exponent[i:j], singular[i:j]
         )
 
@@ -176,7 +142,7 @@ def _compiled(a: Any, shifts: Any, b: Any) -> Any:
         x = np.empty((len(h), len(mu)), dtype)
         exponent = np.zeros(len(mu), np.int64)
         singular = np.zeros(len(mu), np.bool_)
-        _solve(h, norm, scale, mu, sides, x, exponent, singular)
+        solve_hessenberg(h, norm, scale, mu, sides, x, exponent, singular)
         settle(x, exponent, True)
         return ShiftedSolution(x, exponent, singular)
 
@@ -185,6 +151,8 @@ def _compiled(a: Any, shifts: Any, b: Any) -> Any:
 
 def real_or_complex(value: Any, name: str) -> Array:
     """Numbers as float64, or as complex128 if their dtype is complex or one of some objects is."""
+    if type(value) is np.ndarray and (value.dtype is FLOAT64 or value.dtype is COMPLEX128):
+        return value
     array = numbers(value, COMPLEX128, name)
     if array.dtype.kind == "c" and (np.asarray(value).dtype.kind == "c" or array.imag.any()):
         return array.astype(COMPLEX128, copy=False)
@@ -228,11 +196,11 @@ def solve_shifted(
     _check(len(matrix), mu, sides, vector)
     form, q = reduced(matrix, q, threads)
     if q is None:
-        solution = solve_reduced(form, mu, sides, threads)
+        solution = _solve_reduced(form, mu, sides, threads)
     else:
         sides, exponent = np.array(sides, order="C"), np.zeros(sides.shape[1], np.int64)
         settle(sides, exponent, False)
-        x, more, singular = solve_reduced(form, mu, product(q.T, sides, threads), threads)
+        x, more, singular = _solve_reduced(form, mu, product(q.T, sides, threads), threads)
         solution = ShiftedSolution(product(q, x, threads), more + exponent, singular)
     settle(solution.x, solution.exponent, True)
     return solution

@@ -111,7 +111,8 @@ def transfer(out: Array, a: Array, b: Split, c: Split, s: Array, threads: int | 
 
     spread(task, len(s), len(s) * cost(len(h), 2 * len(b[1]) + 2), threads, WIDTH, even=True)
     # B may not excite a pole. Exact ones lie on the real axis, at 0 or 1, so there a typical input looks too.
-    if (real := np.flatnonzero(s.imag == 0)).size:
+    if np.count_nonzero(s.imag) < len(s):
+        real = np.flatnonzero(s.imag == 0)
         probe, second = (fixed(1, len(h), 1), np.zeros(1, np.int64)), np.empty_like(real)
         _respond(h, norm, scale, *probe, *probe, s[real], np.empty((len(real), 1, 1), s.dtype), second)
         verdicts[real] = np.maximum(verdicts[real], second)
