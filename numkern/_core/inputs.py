@@ -27,6 +27,8 @@ def _is_mixed(frame: Any) -> bool:
 
 def numbers(value: Any, dtype: np.dtype[Any], name: str) -> Array:
     """`value` as an array that can be converted to `dtype`. An array is not converted yet."""
+    if type(value) is np.ndarray and value.dtype is dtype:
+        return value
     if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
         raise ValueError(f"{name} has masked entries: fill or drop them first")
     if hasattr(value, "toarray"):

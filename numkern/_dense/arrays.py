@@ -2,7 +2,11 @@
 
 import numpy as np
 
+from numkern._core.compiler import kernel
 from numkern._core.inputs import FLOAT64, Array
+from numkern._core.memory import load, store
+from numkern._core.tile import VECTOR
+from numkern._core.views import Matrix, Vector
 from numkern._dense.product import shared_product
 from numkern._dense.sweep import ASSIGN
 
@@ -15,8 +19,16 @@ def product(a: Array, b: Array, threads: int | None) -> Array:
     return out if parts is b else out.view(b.dtype)
 
 
+@kernel
+def _add_rows(x: Matrix, sums: Vector) -> None:
+    for i in range(len(x)):
+        for j in range(0, len(sums), VECTOR.width):
+            store(sums[j:], load(sums[j:], VECTOR) + load(x[i, j:], VECTOR))
+
+
 def column_sums(x: Array) -> Array:
-    return product(np.ones((1, len(x))), x, 1)[0]
+    _add_rows(x, sums := np.zeros(x.shape[1]))
+    return sums
 
 
 def column_norms(x: Array) -> Array:

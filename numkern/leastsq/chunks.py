@@ -52,6 +52,8 @@ def rows_of(chunk: Chunk, start: int, stop: int) -> Chunk:
 
 def readable(chunk: Chunk) -> Chunk:
     """The chunk in dtypes that the kernels read."""
+    if chunk.gate is chunk.weight is ABSENT and chunk.design.dtype is chunk.target.dtype is FLOAT64:
+        return chunk
     design, target = (x if x.dtype in READ_IN_PLACE else converted(x, FLOAT64, "rows") for x in chunk[:2])
     return Chunk(
         design, target, converted(chunk.gate, FLOAT64, "gate"), converted(chunk.weight, FLOAT64, "weight")

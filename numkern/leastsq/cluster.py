@@ -66,7 +66,7 @@ def _first_counted(design: Any, target: Any, weight: Any) -> Any:
 class Partitions:
     def __init__(self, design: Any, target: Any, weight: Any, threads: int | None, progress: bool) -> None:
         self._dask, self._threads, self._progress = extra("dask", "dask"), threads or 1, progress
-        lengths = design.chunks[0]
+        self._whole, lengths = (design, target), design.chunks[0]
 
         def pieces(array: Any) -> list[Any]:
             if array is None:
@@ -82,6 +82,10 @@ class Partitions:
             if self._origin is None:
                 self._origin = self._dask.delayed(_first_counted)(*piece).compute()
         return self._origin or (np.zeros(m), np.zeros(p))
+
+    def rows(self) -> tuple[Any, Any]:
+        """The whole design and target, in this process."""
+        return self._dask.compute(*self._whole)
 
     def sums(self, label: str, m: int, p: int, summation: str, intercept: bool, rows: Any = None) -> Sums:
         delayed, settings = self._dask.delayed, (m, p, summation, intercept)

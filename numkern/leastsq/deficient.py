@@ -8,7 +8,10 @@ import math
 
 import numpy as np
 
+from numkern._core.compiler import kernel
 from numkern._core.inputs import Array
+from numkern._core.lanes import sqrt
+from numkern._core.views import Stack, Vector
 from numkern._dense.arrays import column_norms, column_sums, product
 from numkern.leastsq.blocks import DOUBLE_DOUBLE, SQUARES
 from numkern.leastsq.chunks import ABSENT
@@ -16,6 +19,7 @@ from numkern.leastsq.packing import Chunk
 from numkern.leastsq.pivoted import factorise, substitute, subtract_product
 from numkern.leastsq.stream import Stream
 from numkern.leastsq.system import EPS, Sums
+from numkern.leastsq.twoword import add
 
 #: The rounding noise of the inputs themselves, relative to a column's norm before the shift.
 _INPUT_NOISE = EPS
@@ -24,18 +28,42 @@ _TOO_FINE = 2.0**-73
 
 
 def _two_words(x: Array) -> Array:
-    return np.stack([x, np.zeros_like(x)])
+    words = np.zeros((2, *x.shape))
+    words[0] = x
+    return words
 
 
-def _system(node: Array, ridge: Array) -> tuple[Array, Array]:
-    """The symmetric matrix with `ridge` on its diagonal, and the right-hand sides, in two words."""
+@kernel
+def _mirror(node: Stack, ridge: float, penalised: int, a: Stack, right: Stack) -> None:
+    n = a.shape[1]
+    for word in range(len(node)):
+        for i in range(n):
+            for j in range(i, n):
+                a[word, i, j] = a[word, j, i] = node[word, i, j]
+            for j in range(right.shape[2]):
+                right[word, i, j] = node[word, i, n + j]
+    for i in range(penalised if ridge else 0):
+        a[0, i, i], a[1, i, i] = add((a[0, i, i], a[1, i, i]), (ridge, 0.0))
+
+
+def _system(node: Array, ridge: float, penalised: int) -> tuple[Array, Array]:
+    """The symmetric matrix with `ridge` on its penalised columns, and the right-hand sides, in two words."""
     n = node.shape[1] + SQUARES
-    node = node if len(node) == 2 else _two_words(node[0])
-    a = np.where(np.tri(n, dtype=bool), node[:, :n, :n].swapaxes(1, 2), node[:, :n, :n])
-    diagonal = a.diagonal(0, 1, 2)[:, None].copy()
-    subtract_product(diagonal, _two_words(-np.ones((1, 1))), _two_words(ridge[None]))
-    a[:, np.arange(n), np.arange(n)] = diagonal[:, 0]
-    return a, node[:, :n, n:]
+    a, right = np.zeros((2, n, n)), np.zeros((2, n, node.shape[2] - n))
+    _mirror(node, ridge, penalised, a, right)
+    return a, right
+
+
+@kernel
+def _set_floors(norms: Vector, unshifted: Vector, noise: float, ridge: float, m: int, floors: Vector) -> None:
+    """The least pivot for which each column is kept."""
+    for j in range(len(floors)):
+        # A ridge makes the minimiser unique, so it leaves no room to call a column input noise.
+        blur = _INPUT_NOISE * sqrt(unshifted[j])
+        least = max(4 * len(floors) * noise, _TOO_FINE if ridge else blur * blur)
+        floors[j] = (norms[j] * least if norms[j] > 0 else 1.0) * (
+            1.0 if j < m else 2.0**-100
+        )  # the intercept goes first
 
 
 def _solved(u: Array, right: Array, threads: int | None) -> Array:
@@ -49,7 +77,7 @@ def _shares(weights: Array, basic: Array, threads: int | None) -> Array:
     n = design.shape[1]
     stream = Stream(n, target.shape[1], DOUBLE_DOUBLE, False)
     a, right = _system(
-        stream.sums_at_once(Chunk(design, target, ABSENT, ABSENT), False, threads).node, np.ones(n)
+        stream.sums_at_once(Chunk(design, target, ABSENT, ABSENT), False, threads).node, 1.0, n
     )
     u, order = factorise(a, a[0].diagonal() * (64 * EPS * EPS), n)
     if u.shape[1] < n:
@@ -70,25 +98,22 @@ def least_norm(
     """The unknowns in two words, the rank and the estimated error, which is infinite for a refusal."""
     n, noise = sums.node.shape[1] + SQUARES, sums.noise
     m, roots = n - (len(sums.origin) > 0), np.sqrt(norms)
-    a, right = _system(sums.node, np.where(np.arange(n) < m, ridge, 0.0))
-    blur = _INPUT_NOISE * np.sqrt(unshifted[:n])
-    # A ridge makes the minimiser unique, so it leaves no room to call a column input noise.
-    floors = np.where(
-        norms[:n] > 0, norms[:n] * np.maximum(4 * n * noise, _TOO_FINE if ridge else blur * blur), 1.0
-    )
-    floors[m:] *= 2.0**-100  # the intercept goes first
+    (a, right), floors = _system(sums.node, ridge, m), np.empty(n)
+    _set_floors(norms, unshifted, noise, ridge, m, floors)
     u, order = factorise(a, floors, n if ridge else sums.counted)
     rank = u.shape[1]
     kept, dropped = order[:rank], order[rank:]
-    inverse = substitute(u, _two_words(np.diag(roots[kept])), False, threads, triangular=True)[0]
+    start = np.zeros((2, rank, rank))
+    start[0].flat[:: rank + 1] = roots[kept]
+    inverse = substitute(u, start, False, threads, triangular=True)[0]
     inverse_diagonal = column_sums(inverse * inverse)
     trace = float(column_sums(inverse_diagonal[:, None])[0])
-    basic, x = _solved(u, right[:, kept], threads), np.zeros(right.shape)
+    basic, x = _solved(u, right.take(kept, 1), threads), np.zeros(right.shape)
     x[:, kept], error = basic, 2 * noise * trace + EPS
-    live = norms[dropped] > 0
-    if not live.any():
+    if rank == n or not (live := norms[dropped] > 0).any():
         return x, rank, error
 
+    blur = _INPUT_NOISE * np.sqrt(unshifted[:n])
     dropped, weights = dropped[live], substitute(u, u[..., rank:][..., live], True, threads)
     scales = roots[kept, None] / roots[dropped]
     w = np.abs(weights[0] * scales)

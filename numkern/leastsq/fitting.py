@@ -18,8 +18,9 @@ from numkern.leastsq.chunks import checked_chunk
 from numkern.leastsq.packing import BLOCK
 from numkern.leastsq.rowwise import as_columns
 from numkern.leastsq.solving import PrecisionError, solve_sums
-from numkern.leastsq.stream import Stream
-from numkern.leastsq.system import Solution, Sums
+from numkern.leastsq.stream import ENTRY_LIMIT, Stream
+from numkern.leastsq.system import Solution, Sums, solution
+from numkern.leastsq.wide import interpolate
 
 #: A first pass whose estimated error is larger is repeated in double-double.
 _GOOD_ENOUGH = 1e-10
@@ -36,15 +37,20 @@ class _Table:
         self._columns: list[Any] = [design, target, weight]
         self._threads, self._progress = threads, progress
 
+    def rows(self) -> tuple[Any, Any]:
+        return self._columns[0], self._columns[1]
+
     def sums(
         self, label: str, m: int, p: int, summation: str, intercept: bool, rows: Rows | None = None
     ) -> Sums:
         design, target, weight = self._columns
-        if type(design) is type(target) is np.ndarray and not (rows or self._progress):
+        count, columns = design.shape
+        step = BLOCK * max(1, (_CACHED if rows else _READ_AT_ONCE) // (BLOCK * (columns + p + 1)))
+        if type(design) is type(target) is np.ndarray and not self._progress and (not rows or count <= step):
+            design, target = rows(design, target) if rows else (design, target)
             chunk, vector = checked_chunk(design, target, None, weight, m, p)
             return Stream(m, p, summation, intercept).sums_at_once(chunk, vector, self._threads)
-        total, (count, columns) = NormalEquations(m, p, summation, intercept), design.shape
-        step = BLOCK * max(1, (_CACHED if rows else _READ_AT_ONCE) // (BLOCK * (columns + p + 1)))
+        total = NormalEquations(m, p, summation, intercept)
         with progress_bar(self._progress, count, label, "row") as advance:
             for start in range(0, max(1, count), step):
                 d, r, w = (_sliced(x, start, start + step) for x in self._columns)
@@ -125,7 +131,11 @@ def lstsq(
     >>> fit.coef.round(12), round(fit.intercept, 12), fit.rank
     (array([1., 1.]), 1.0, 2)
     """
-    ridge, on_dask = real(ridge, "ridge", 0.0), any(map(cluster.is_dask, (design, target, weight)))
+    plain = type(design) is type(target) is np.ndarray and weight is None
+    ridge, on_dask = (
+        real(ridge, "ridge", 0.0),
+        not plain and any(map(cluster.is_dask, (design, target, weight))),
+    )
     prepare = cluster.as_array if on_dask else _sliceable
     d = prepare(design, "design")
     r = prepare(target, "target")
@@ -141,6 +151,11 @@ def lstsq(
         cluster.Partitions(d, r, w, threads, progress) if on_dask else _Table(d, r, w, threads, progress)
     )
 
+    if 0 < d.shape[0] < m and d.shape[0] * m <= ENTRY_LIMIT and not (ridge or intercept) and w is None:
+        rows, wanted = source.rows()
+        coef, error = interpolate(rows, as_columns(numbers(wanted, FLOAT64, "target"), "target"), threads)
+        if coef is not None and error <= _GOOD_ENOUGH:
+            return solution(coef, np.zeros((2, p)), d.shape[0], error, len(r.shape) == 1)
     fit = None
     if ridge or d.shape[0] >= m:  # fewer rows than columns are sure to need the second pass
         sums = source.sums("sums", m, p, PAIRWISE, bool(intercept))
@@ -149,11 +164,9 @@ def lstsq(
     if fit is None:
         sums = source.sums("double-double sums", m, p, DOUBLE_DOUBLE, bool(intercept))
         fit = solve_sums(sums, ridge, threads)
-    solution = fit.solution
-    if np.isnan(solution.rss).any():
-        squares = source.sums("residuals", 0, p, PAIRWISE, False, _Residuals(fit.shifted, sums.origin)).node[
-            0, SQUARES
-        ]
-        rss = np.where(np.isnan(solution.rss), squares, solution.rss)
-        solution = solution._replace(rss=rss if len(r.shape) == 2 else float(rss[0]))
-    return solution
+    rss = fit.solution.rss
+    if not np.count_nonzero(cancelled := rss != rss):
+        return fit.solution
+    residuals = source.sums("residuals", 0, p, PAIRWISE, False, _Residuals(fit.shifted, sums.origin))
+    rss = np.where(cancelled, residuals.node[0, SQUARES], rss)
+    return fit.solution._replace(rss=rss if len(r.shape) == 2 else rss.item())

@@ -19,7 +19,7 @@ from numkern._dense.cholesky import factor, solve_factored, substitute
 from numkern._dense.copying import copy, fill
 from numkern.leastsq.blocks import DOUBLE_DOUBLE, SQUARES
 from numkern.leastsq.deficient import least_norm
-from numkern.leastsq.system import TOLERANCE, Solution, Sums, conclude, measure
+from numkern.leastsq.system import TOLERANCE, Solution, Sums, conclude, measure, solution
 
 _INVERTED_AT_ONCE = 192
 
@@ -35,11 +35,11 @@ class PrecisionError(FactorError):
 
 
 @kernel
-def _set_up(node: Matrix, norms: Vector, ridge: float, m: int, u: Matrix, x: Matrix) -> int:
+def _set_up(gram: Matrix, cross: Matrix, norms: Vector, ridge: float, m: int, u: Matrix, x: Matrix) -> int:
     """Copy the system, in which a zero column gets a unit pivot. Returns the number of other columns."""
     n = nonzero = len(x)
-    copy(u[:n], node[:n, :n])
-    copy(x, node[:n, n:])
+    copy(u[:n], gram[:n, :n])
+    copy(x, cross)
     fill(u[n:], 0.0)
     for j in range(n):
         nonzero -= norms[j] == 0.0
@@ -71,11 +71,11 @@ def _total(terms: Vector) -> float:
 
 @jittable()
 def _full_rank(
-    node: Any, norms: Any, ridge: float, m: int, u: Any, x: Any, inverse: Any, threads: Any
+    gram: Any, cross: Any, norms: Any, ridge: float, m: int, u: Any, x: Any, inverse: Any, threads: Any
 ) -> Any:
     """Solve into `x`. Returns the rank, and the trace of the scaled inverse: infinite if there is none."""
     n = len(x)
-    rank = _set_up(node, norms, ridge, m, u, x)
+    rank = _set_up(gram, cross, norms, ridge, m, u, x)
     if factor(u[:n], u[n], threads) < n:
         return rank, math.inf
     solve_factored(u[:n], x, threads)
@@ -88,18 +88,21 @@ def _full_rank(
 
 @kernel
 def _full_rank_serially(
-    node: Matrix, norms: Vector, ridge: float, m: int, u: Matrix, x: Matrix, inverse: Matrix
+    gram: Matrix, cross: Matrix, norms: Vector, ridge: float, m: int, u: Matrix, x: Matrix, inverse: Matrix
 ) -> tuple[int, float]:
-    return _full_rank(node, norms, ridge, m, u, x, inverse, None)
+    return _full_rank(gram, cross, norms, ridge, m, u, x, inverse, None)
 
 
-def _try_full_rank(node: Array, norms: Array, ridge: float, m: int, threads: int | None) -> tuple[Any, ...]:
-    n = len(node) + SQUARES
+def try_full_rank(
+    gram: Array, cross: Array, norms: Array, ridge: float, m: int, threads: int | None
+) -> tuple[Any, ...]:
+    """The solution as a stack of one, and what `_full_rank` returns. `gram` is read above its diagonal."""
+    n, p = cross.shape
     span = min(n, _INVERTED_AT_ONCE)
-    x, u, inverse = np.empty((1, n, node.shape[1] - n)), np.empty((n + 1, n | 8)), np.empty((n, span))
-    if is_brief(threads, 0.01 * n * n * node.shape[1]):
-        return x, *_full_rank_serially(node, norms, ridge, m, u[:, :n], x[0], inverse)
-    return x, *_full_rank(node, norms, ridge, m, u[:, :n], x[0], inverse, threads)
+    x, u, inverse = np.empty((1, n, p)), np.empty((n + 1, n | 8)), np.empty((n, span))
+    if is_brief(threads, 0.01 * n * n * (n + p)):
+        return x, *_full_rank_serially(gram, cross, norms, ridge, m, u[:, :n], x[0], inverse)
+    return x, *_full_rank(gram, cross, norms, ridge, m, u[:, :n], x[0], inverse, threads)
 
 
 def _refuse_range(column: int, m: int, n: int, size: float) -> None:
@@ -118,7 +121,7 @@ def solve_sums(sums: Sums, ridge: float, threads: int | None, full_rank_within: 
     m, columns = n - (len(origin) > 0), np.empty((2, node.shape[2]))
     if (column := measure(node, origin, ridge, noise, columns)) >= 0:
         _refuse_range(column, m, n, columns[0, column])
-    norms, unshifted = columns
+    norms, unshifted = columns[0], columns[1]
     if m < n and not norms[m]:
         raise FactorError("no row with a positive weight has been given, so there is no intercept")
     if not np.count_nonzero(norms[:n]) and not (ridge and n == 0):
@@ -126,7 +129,7 @@ def solve_sums(sums: Sums, ridge: float, threads: int | None, full_rank_within: 
 
     error, tolerance = math.inf, full_rank_within or TOLERANCE
     if not exact and n:
-        x, rank, trace = _try_full_rank(node[0], norms, ridge, m, threads)
+        x, rank, trace = try_full_rank(node[0], node[0, :n, n:], norms, ridge, m, threads)
         error = 2 * noise * trace
     if not error <= tolerance and not full_rank_within:
         x, rank, error = least_norm(sums, norms, unshifted, ridge, threads)
@@ -144,5 +147,6 @@ def solve_sums(sums: Sums, ridge: float, threads: int | None, full_rank_within: 
     out = np.empty((2, x.shape[2]))
     if not conclude(node, x, origin, norms, ridge, noise, out):
         raise FactorError("the solution overflows: rescale the design or the target")
-    coef, intercept, rss = (x[0, :m, 0], *out[:, 0].tolist()) if sums.vector else (x[0, :m], *out)
-    return Fit(Solution(coef.copy(), intercept, rank, rss, float(error)), x[0])
+    if rank == sums.counted and not ridge:  # the fit passes through every row
+        out[1] = 0.0
+    return Fit(solution(x[0, :m].copy(), out, rank, error, sums.vector), x[0])

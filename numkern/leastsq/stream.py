@@ -87,7 +87,9 @@ class Stream:
         rows = self.settled(self._stashed(rows, rows_of(chunk, 0, lead), 0), threads)
         if stop > lead:
             blocks = rows_of(chunk, lead, stop)
-            forest = self._summer.grown(rows.forest, blocks, self._shift(rows), (lead, end + lead), threads)
+            forest = self._summer.grown(
+                rows.forest, blocks, self._shift(rows.origin), (lead, end + lead), threads
+            )
             rows = rows._replace(forest=forest, start=end + stop, end=end + stop)
             self._summer.release()
         return self._stashed(rows, rows_of(chunk, stop, count), stop)
@@ -111,17 +113,17 @@ class Stream:
             return rows
         if stop > lead:
             blocks = from_raw(waiting[lead:stop], self.m)
-            forest = self._summer.grown(forest, blocks, self._shift(rows), (0, start + lead), threads)
+            forest = self._summer.grown(forest, blocks, self._shift(rows.origin), (0, start + lead), threads)
         head = waiting[:lead].copy() if lead else head
         return Range(first, head, forest, rows.tail[stop:].copy(), start + stop, end, origin, vector)
 
-    def _shift(self, rows: Range) -> Array:
+    def _shift(self, origin: Array) -> Array:
         """Until a row has weight, any origin gives the same sums."""
-        return rows.origin if len(rows.origin) or not self.intercept else np.zeros(self._summer.shape[2])
+        return origin if len(origin) or not self.intercept else np.zeros(self._summer.shape[2])
 
     def sums(self, rows: Range) -> Sums:
         rows = self.settled(rows)
-        origin, nodes = self._shift(rows), [tree.node for tree in rows.forest]
+        origin, nodes = self._shift(rows.origin), [tree.node for tree in rows.forest]
         if len(rows.head):
             nodes.insert(0, self._summer.node(from_raw(rows.head, self.m), origin, (0, 0)))
         if rows.end > rows.start or not nodes:
@@ -131,10 +133,10 @@ class Stream:
 
     def sums_at_once(self, chunk: Chunk, vector: bool, threads: int | None) -> Sums:
         """The total of a stream that is one chunk."""
-        rows = self.empty(0, _first_counted(chunk) if self.intercept else ABSENT)
+        origin = _first_counted(chunk) if self.intercept else ABSENT
         if not self._summer.is_brief(chunk, threads):
-            return self.sums(self.extended(rows, chunk, threads))._replace(vector=vector)
-        origin = self._shift(rows)
+            return self.sums(self.extended(self.empty(0, origin), chunk, threads))._replace(vector=vector)
+        origin = self._shift(origin)
         return Sums(self._summer.node(chunk, origin, (0, 0)), self.summation, origin, vector)
 
     def merged(self, one: Range, other: Range) -> Range:

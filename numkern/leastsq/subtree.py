@@ -17,6 +17,7 @@ from numkern._core.views import (
     reshape,
     scratch,
 )
+from numkern._dense.copying import aligned
 from numkern._dense.lookahead import STATE, look_at
 from numkern.leastsq.blocks import (
     CHAINS,
@@ -67,15 +68,16 @@ def tree_kernel(summation: str) -> Any:
     exact, in_order = summation == DOUBLE_DOUBLE, summation == ROW
 
     @kernel
-    def sum_tree(chunk: Chunk, origin: Vector, work: DenseVector, out: DenseStack) -> None:
+    def sum_tree(chunk: Chunk, origin: Vector, work: DenseVector, out: DenseStack) -> bool:
         """Sum the rows into `out` as if they were a whole stream. Row order adds them to `out` instead.
 
         With an `origin`, which has an entry for each augmented column, there is a column of ones.
+        Returns whether all sums of squares are finite.
         """
         design, target, gate, weight = chunk
         (words, rows, width), m = out.shape, design.shape[1]
         scaled, room = len(origin) + len(gate) + len(weight) > 0, (width // PANEL + 1) * PANEL_SIZE
-        work = work[-work.address // 8 % 8 :]
+        work = aligned(work)
         panels = reshape(work, (words if len(origin) + len(weight) else 1, room))
         roots = reshape(work[words * room :], (1, width // PANEL * PANEL + PANEL))
         stack = reshape(work[words * room + roots.size :], (64 * words, rows, width))
@@ -123,5 +125,9 @@ def tree_kernel(summation: str) -> Any:
                 add_in_order(panels, count, counted, earlier, node, ahead)
             else:
                 add_pairwise(panels, count, counted, earlier, node, ahead)
+        finite = True
+        for j in range(width):
+            finite &= out[0, rows + SQUARES, j] < np.inf
+        return finite
 
     return sum_tree

@@ -46,6 +46,13 @@ class Solution(NamedTuple):
             return f"Solution({fields}, rss={np.array(self.rss)}, error={self.error:.1e})"
 
 
+def solution(coef: Array, totals: Array, rank: int, error: float, vector: bool) -> Solution:
+    """`totals` has a row of intercepts and a row of rss."""
+    if vector:
+        return Solution(coef[:, 0], totals.item(0), rank, totals.item(1), float(error))
+    return Solution(coef, totals[0], rank, totals[1], float(error))
+
+
 class Sums(NamedTuple):
     """The node of all rows. `origin` is empty without an intercept."""
 

@@ -82,9 +82,9 @@ class Summer:
             work = ABSENT
         work = work if len(work) >= size else np.zeros(size)
         out = np.zeros(self.shape) if running is None else running.copy()
-        tree_kernel(self.summation)(readable(chunk), origin, work, out)
+        finite = tree_kernel(self.summation)(readable(chunk), origin, work, out)
         self._spare_work.append(work)
-        if not np.isfinite(out[0, SQUARES]).all():
+        if not finite:
             check_values(chunk, *first)
         return out
 
