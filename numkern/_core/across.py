@@ -1,7 +1,6 @@
 """Operations across the lanes of one value: shuffles and reductions."""
 
 import functools
-import itertools
 from collections.abc import Callable
 from typing import Any
 
@@ -10,7 +9,7 @@ from numba import types
 from numba.core import cgutils
 
 from numkern._core.lanes import LanesType, Shape, instruction, keep_larger, pack, pick, unpack
-from numkern._core.primitives import F64, I32, I64, Definition, primitive, value_of
+from numkern._core.primitives import F64, I32, I64, Definition, primitive
 from numkern._core.target import WIDTH
 
 
@@ -46,18 +45,15 @@ def regroup(row: Any, shape: Any, start: Any, steps: Any) -> Definition:
 
 
 @primitive
-def rotated(row: Any, places: Any) -> Definition:
-    """One row of whole registers, in which each lane takes the one a constant number of places on."""
+def stacked(rows: Any) -> Definition:
+    """A tuple of equal rows as one value."""
 
-    def emit(context: Any, builder: Any, lanes: Any, _: Any) -> Any:
-        vectors = unpack(builder, lanes)
-        skip, rest = divmod(value_of(places), WIDTH)
-        ring = vectors[skip:] + vectors[: skip + 1]
+    def emit(context: Any, builder: Any, values: Any) -> Any:
         return pack(
-            builder, [pick(builder, a, b, range(rest, rest + WIDTH)) for a, b in itertools.pairwise(ring)]
+            builder, [v for row in cgutils.unpack_tuple(builder, values) for v in unpack(builder, row)]
         )
 
-    return row, emit
+    return LanesType(Shape(len(rows), rows.dtype.shape.width)), emit
 
 
 def _reduce(x: Any, join: Callable[..., Any]) -> Definition:

@@ -116,22 +116,25 @@ def splat(builder: Any, scalar: Any, width: int) -> Any:
     return pick(builder, single, single, [0] * width)
 
 
-def _transposed(builder: Any, rows: list[Any]) -> list[Any]:
+def transposed(builder: Any, rows: list[Any]) -> list[Any]:
     """Swap ever larger off-diagonal blocks of a square whose side is a power of two."""
-    side = len(rows)
+    side, singles = len(rows), rows[0].type.element == ir.FloatType()
     for bit in (1 << level for level in range(side.bit_length() - 1)):
         upper = [side + j - bit if j & bit else j for j in range(side)]
         lower = [lane + bit for lane in upper]
+        if singles and bit == 1:  # one instruction can only interleave them, which mixes up rows 1 and 2 of 4
+            upper = [j & -4 | j >> 1 & 1 | side * (j & 1) for j in range(side)]
+            lower = [lane + 2 for lane in upper]
         rows = [
             pick(builder, rows[i & ~bit], rows[i | bit], lower if i & bit else upper) for i in range(side)
         ]
-    return rows
+    return [rows[i ^ 3 if singles and i % 4 in (1, 2) else i] for i in range(side)]
 
 
 @attributes(LanesType)
 def _lanes_attribute(typ: LanesType, name: str) -> Definition:
     def transpose(context: Any, builder: Any, value: Any) -> Any:
-        return pack(builder, _transposed(builder, unpack(builder, value)))
+        return pack(builder, transposed(builder, unpack(builder, value)))
 
     if name == "T" and typ.shape == Shape(WIDTH, WIDTH):
         return typ, transpose

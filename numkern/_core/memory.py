@@ -11,10 +11,13 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from numkern._core.lanes import LanesType, Shape, pack, pick, splat, unpack
+from numkern._core.lanes import LanesType, Shape, pack, pick, splat, transposed, unpack
 from numkern._core.primitives import F64, I32, I64, Definition, call_llvm, primitive, smaller
 from numkern._core.target import ISA, WIDTH
 from numkern._core.views import Parts, ViewType, stack_bytes
+
+#: The float32 numbers in a register.
+SINGLES = 2 * WIDTH
 
 _STORED = {types.float32: ir.FloatType(), types.float64: F64, types.complex128: F64, types.int64: I64}
 
@@ -219,6 +222,26 @@ def load_whole(view: Any, shape: Any) -> Definition:
 def store_whole(view: Any, lanes: Any) -> Definition:
     """`store` without a look at the edges. Unless the view is dense, it goes lane by lane."""
     return _store(view, lanes, checked=False)
+
+
+@primitive
+def turn_singles(target: Any, source: Any) -> Definition:
+    """Transpose a float32 square of `SINGLES` a side, into as many rows as `target` has. Both are dense."""
+    pointer = ir.VectorType(ir.FloatType(), SINGLES).as_pointer()
+
+    def emit(context: Any, builder: Any, *views: Any) -> None:
+        to, origin = (Parts.of(builder, *pair) for pair in zip((target, source), views))
+        rows = [
+            builder.load(builder.bitcast(origin.at(builder, I64(i)), pointer), align=1)
+            for i in range(SINGLES)
+        ]
+        last = builder.sub(to.shape[0], I64(1))
+        for i, row in reversed(list(enumerate(transposed(builder, rows)))):
+            builder.store(
+                row, builder.bitcast(to.at(builder, smaller(builder, I64(i), last)), pointer), align=1
+            )
+
+    return types.none, emit
 
 
 @primitive

@@ -38,13 +38,13 @@ def room_for(rows: int, columns: int) -> int:
 
 
 @kernel(inline=True)
-def aligned(work: DenseVector) -> DenseVector:
+def aligned(work: View) -> View:
     """`work` from its first whole cache line on."""
-    return work[-work.address // 8 % LINE :]
+    return work[-work.address % (8 * LINE) // work.itemsize :]
 
 
 @kernel
-def _unaligned_bytes(work: DenseVector) -> int:
+def unaligned_bytes(work: View) -> int:
     return aligned(work).address - work.address
 
 
@@ -59,7 +59,7 @@ def aligned_zeros(rows: int, columns: int) -> Array:
     """What `carve` gives, for Python. The padding is zero too."""
     step = padded(columns)
     memory = np.zeros(rows * step + LINE)
-    return np.ndarray((rows, columns), FLOAT64, memory, _unaligned_bytes(memory), (8 * step, 8))
+    return np.ndarray((rows, columns), FLOAT64, memory, unaligned_bytes(memory), (8 * step, 8))
 
 
 @kernel
@@ -70,7 +70,7 @@ def fill(target: Matrix, value: float) -> None:
 
 
 @kernel(inline=True)
-def _turn(target: DenseMatrix, source: View) -> None:
+def _turn(target: View, source: View) -> None:
     """Copy the transpose of `source`, which has at least a square's rows."""
     (columns, rows), square = source.shape, scratch(SQUARE.rows, SQUARE.width, np.float64)
     for right in range(0, columns, SQUARE.width):
@@ -86,7 +86,7 @@ def _turn(target: DenseMatrix, source: View) -> None:
 
 
 @kernel
-def copy(target: Matrix, source: AnyMatrix) -> None:
+def copy(target: AnyMatrix, source: AnyMatrix) -> None:
     """``target[:] = source`` from float32 or float64, whichever way each is laid out.
 
     The last registers of a row overlap the ones before them, which is cheaper than a mask.

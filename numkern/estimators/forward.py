@@ -36,7 +36,7 @@ class ForwardPass:
     def __init__(self, X: Array, y: Array, counts: Array, criterion: Criterion, settings: Settings) -> None:
         self._X, self._roots, self._criterion, self._settings = X, np.sqrt(counts), criterion, settings
         self._most = min(settings.max_terms, len(X))
-        self._basis = np.zeros((len(X), self._most), FLOAT32)
+        self._basis = np.zeros((len(X), self._most), FLOAT32, order="F")
         most_parents = self._most if settings.max_degree > 1 else 1
         self._search = Search(
             X, counts, self._most, most_parents, settings.min_span, settings.end_span, settings.threads

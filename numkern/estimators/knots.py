@@ -45,7 +45,7 @@ LINE_ENERGY, LINE_OUTSIDE, LINE_GAIN, HINGE_GAIN, ROW = range(5)
 #: A term with a smaller share of its energy outside the basis is lost in float32 rounding. An
 #: overrated hinge only wastes a step, but a false linear term would spoil every knot beside it.
 _NEW_LINE, _NEW_HINGE = 2.0**-22, 2.0**-28
-_COLUMNS, _AHEAD = Shape(1, REPLAYED.rows), 32
+_COLUMNS, _AHEAD, _BLOCK = Shape(1, REPLAYED.rows), 32, 64
 RECORD = WIDTH + REPLAYED.rows
 
 
@@ -80,13 +80,15 @@ def set_columns(
     records: Records, columns: AnyMatrix, last: Vector, place: int, start: int, stop: int
 ) -> None:
     """Put `columns` after the parents, padded with zeros, and `last` at `place` unless it is empty."""
-    for i in range(start, stop):
-        prefetch(columns[i], _AHEAD * columns.strides[0])
-        store_whole(
-            records[i, WIDTH:], load(columns[i], _COLUMNS) if columns.shape[1] else full(_COLUMNS, 0.0)
-        )
-        if len(last):
-            records[i, WIDTH + place] = last[i]
+    for top in range(start, stop, _BLOCK):
+        bottom = min(top + _BLOCK, stop)
+        for i in range(top, bottom):
+            store_whole(records[i, WIDTH:], full(_COLUMNS, 0.0))
+            if len(last):
+                records[i, WIDTH + place] = last[i]
+        for j in range(min(columns.shape[1], _COLUMNS.width)):
+            for i in range(top, bottom):
+                records[i, WIDTH + j] = columns[i, j]
 
 
 @kernel(inline=True)

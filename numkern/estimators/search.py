@@ -10,6 +10,7 @@ import numpy as np
 from numkern._core.inputs import FLOAT32, FLOAT64, Array
 from numkern._core.target import WIDTH
 from numkern._core.threads import spread
+from numkern._dense.copying import unaligned_bytes
 from numkern._dense.product import inner
 from numkern.estimators import knots
 from numkern.estimators.knots import RECORD, REPLAYED, Half
@@ -68,7 +69,7 @@ class Search:
         spacing = min_span or max(self._limits(total, 0)[knots.MIN_SPAN], total // most_knots)
         self._halves = self._each_feature(lambda j: self._sort(X[:, j], self._x[:, j], spacing), 30.0)
         memory = np.empty(len(X) * RECORD + 16, FLOAT32)
-        self._records = memory[-memory.ctypes.data // 4 % 16 :][: len(X) * RECORD].reshape(len(X), RECORD)
+        self._records = memory[unaligned_bytes(memory) // 4 :][: len(X) * RECORD].reshape(len(X), RECORD)
         self._groups: list[_Group] = []
         #: The basis vectors that the knots have seen.
         self._known = 0

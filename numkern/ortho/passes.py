@@ -37,6 +37,7 @@ from numkern.ortho.singles import NINTH, NOISE, RELATIVE, check_q, load_single, 
 #: The most columns in a group.
 GROUP, _TWO_GROUPS = 64, 128
 _ROWS, _PADDED_ROWS, _STRIP, _PADDED_STRIP = 128, 136, 64, 72
+_GATHERED = _ROWS + 16
 #: The partial sums of a column's squares.
 _PARTIALS = Shape(1, 16)
 #: Rounding to float32 moves a fill by less than this share of its energy, unless it leaves the range.
@@ -52,26 +53,37 @@ def _piece(column: View, i: int, whole: Constant) -> View:
 
 
 @kernel(inline=True)
-def _fill_column(v: DenseVector, column: View, x: View, sums: DenseVector, whole: Constant) -> None:
+def _fill_column(v: DenseVector, column: View, x: View, sums: DenseVector) -> None:
     squares = load_whole(sums, _PARTIALS)
-    for i in range(0, len(x), _PARTIALS.width):
+    for i in range(0, len(column), _PARTIALS.width):
         prefetch(column[i:], _ROWS * column.itemsize)
-        product = to_single(
-            load_single(_piece(column, i, whole), _PARTIALS) * load_single(_piece(x, i, whole), _PARTIALS)
-        )
+        left, right = _piece(column, i, True), _piece(x, i, True)
+        product = to_single(load_single(left, _PARTIALS) * load_single(right, _PARTIALS))
         store_whole(v[i:], product)
         squares = fma(product, product, squares)
     store_whole(sums, squares)
 
 
+@kernel(inline=True)
+def _gather(row: View, column: AnyVector) -> View:
+    """A float32 copy of a short or strided column, with zeros up to whole lanes."""
+    for i in range(len(column)):
+        row[i] = column[i]
+    store_whole(row[len(column) :], full(_PARTIALS, 0.0))
+    return row[: (len(column) + _PARTIALS.width - 1) & -_PARTIALS.width]
+
+
 @kernel(inner=True)
 def _fill(v: DenseMatrix, basis: AnyMatrix, x: AnyVector, mask: Integers, sums: DenseMatrix) -> None:
     """v = basis[:, mask] x in float32, with its squares added to `sums`."""
-    for c in range(len(mask)):
-        if len(x) == _ROWS and is_dense(x) and is_dense(basis.T):
-            _fill_column(v[c], basis[:, mask[c]], sized(x, (_ROWS,)), sums[c], True)
-        else:
-            _fill_column(v[c], basis[:, mask[c]], x, sums[c], False)
+    if len(x) == _ROWS and is_dense(x) and is_dense(basis.T):
+        for c in range(len(mask)):
+            _fill_column(v[c], sized(dense(basis.T)[mask[c]], (_ROWS,)), dense(x), sums[c])
+    else:
+        copies = scratch(2, _GATHERED, np.float32)
+        factors = _gather(copies[0], x)
+        for c in range(len(mask)):
+            _fill_column(v[c], _gather(copies[1], basis[: len(x), mask[c]]), factors, sums[c])
 
 
 @kernel
@@ -173,23 +185,32 @@ def orthonormalize_group(
     buffer, sums = scratch(GROUP, _PADDED_ROWS, np.float64), scratch(_TWO_GROUPS, _PARTIALS.width, np.float64)
     table, columns, count = scratch(3, GROUP, np.float64), scratch(1, GROUP, np.int64)[0], len(mask)
     own, scales, ones = table[0], table[1], table[2]
+    parked = is_dense(out.T) and not is_dense(basis.T)  # the fill then waits in `out`, to be gathered once
+    for c in range(count):
+        columns[c], ones[c] = c, 1.0
     fill(sums, 0.0)
     fill(t, 0.0)
     for i in range(0, len(x), _ROWS):
         _fill(buffer, basis[i:], x[i : i + _ROWS], mask, sums)
-        _multiply(t, buffer[:count, : len(x) - i][:, :_ROWS], q, i, False)
+        v = buffer[:count, : len(x) - i][:, :_ROWS]
+        _multiply(t, v, q, i, False)
+        if parked:
+            _keep(out[i : i + _ROWS], columns[:count], v, ones, sums[GROUP:])
     for c in range(count):
         own[c] = total(load_whole(sums[c], _PARTIALS))
         _check_fill(basis, x, mask[c], own[c])
         if not _energy(t[c]) < np.inf:
             check_q(q)
         # An exact scale keeps a residual inside float32's range, however small or large its column.
-        columns[c], scales[c], ones[c] = c, binade(sqrt(own[c]))[1] if own[c] else 1.0, 1.0
+        scales[c] = binade(sqrt(own[c]))[1] if own[c] else 1.0
 
     fill(sums, 0.0)
     for i in range(0, len(x), _ROWS):
         v = buffer[:count, : len(x) - i][:, :_ROWS]
-        _fill(buffer, basis[i:], x[i : i + _ROWS], mask, sums[GROUP:])
+        if parked:
+            _reload(v, out[i : i + _ROWS], columns[:count])
+        else:
+            _fill(buffer, basis[i:], x[i : i + _ROWS], mask, sums[GROUP:])
         _multiply(t, v, q, i, True)
         _keep(out[i : i + _ROWS], columns[:count], v, scales, sums)
     retries = 0
@@ -224,5 +245,6 @@ def orthonormalize_group(
         for c in range(count):
             column = out[start : start + step, c]
             for i in range(0, len(column), _PARTIALS.width):
+                prefetch(column[i:], 16 * _ROWS)
                 store(column[i:], load(column[i:], _PARTIALS) * scales[c] + 0.0)
     return retries
