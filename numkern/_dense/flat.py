@@ -8,7 +8,7 @@ from numkern._core.memory import load, load_whole, prefetch, store_whole
 from numkern._core.target import WIDTH
 from numkern._core.tile import SQUARE, tile_product
 from numkern._core.views import AnyMatrix, DenseMatrix, Matrix, View, dense, is_dense, reshape, scratch, sized
-from numkern._dense.copying import copy
+from numkern._dense.copying import LINE, copy
 from numkern._dense.sweep import meet, start
 
 #: Eight sums hide the adder's latency, at the speed at which the matrix can arrive.
@@ -19,19 +19,23 @@ _STAGED, _STREAMS = 4096, 4
 #: Up to this many bytes the matrix is expected in some cache.
 _CACHED = 8 << 20
 _BYTES_AHEAD = 384
-#: What to prefetch: nothing, the rest of each row, or the next rows as one stream, which suits main memory.
-NOTHING, _ALONG, _BELOW = range(3)
 
 
 @kernel(inline=True)
-def _fetch(rows: View, p: int, most: int, step: int, plan: int) -> None:
-    """Prefetch for a loop that reads `step` columns at a time from up to `most` rows."""
-    if plan == _BELOW:
-        for offset in range(0, most * step * rows.itemsize, 64):
-            prefetch(rows[most:], most * p * rows.itemsize + offset)
-    elif plan == _ALONG:
-        for row in range(most):
-            prefetch(rows[min(row, len(rows) - 1), p:], _BYTES_AHEAD)
+def _is_stream(rows: View, size: int) -> bool:
+    """From main memory, one stream through the next rows beats a stream in each row."""
+    return size > _CACHED and rows.strides[0] == rows.shape[1] * rows.itemsize
+
+
+@kernel(inline=True)
+def _fetch(rows: View, p: int, step: int, stream: bool) -> None:
+    """Prefetch for a loop that reads `step` columns of `rows` at a time, and is at column `p`."""
+    if stream:
+        for offset in range(0, len(rows) * step * rows.itemsize, 64):
+            prefetch(rows[len(rows) :], len(rows) * p * rows.itemsize + offset)
+    else:
+        for row in range(len(rows)):
+            prefetch(rows[row, p:], _BYTES_AHEAD)
 
 
 @kernel(inline=True)
@@ -41,12 +45,11 @@ def _turn(square: View, a: View) -> None:
 
 
 @kernel(inline=True)
-def turned_product(sums: Lanes, x: View, a: View, plan: int, fused: Constant) -> Lanes:
+def turned_product(sums: Lanes, x: View, a: View, fused: Constant) -> Lanes:
     """Add ``x @ a.T`` to a few rows of sums. Squares of `a` are transposed on the way."""
     square = scratch(WIDTH, sums.shape.width, np.float64)
     edge = a.shape[1] & -WIDTH
     for p in range(0, edge, WIDTH):
-        _fetch(a, p, sums.shape.width, WIDTH, plan)
         _turn(square, sized(a[:, p:], (len(a), WIDTH)))
         sums = tile_product(sums, x[:, p:], square, fused)
     if edge < a.shape[1]:
@@ -67,15 +70,10 @@ def _meet_either_way(c: Matrix, sums: Lanes, mode: int) -> None:
 
 
 @kernel(inline=True)
-def _plan(rows: View, size: int) -> int:
-    return _BELOW if size > _CACHED and rows.strides[0] == rows.shape[1] * rows.itemsize else _ALONG
-
-
-@kernel(inline=True)
 def _by_rows(c: Matrix, x: Matrix, b: View, size: int, mode: int, tile: Shape, fused: Constant) -> None:
     """Add a few rows of `b` at a time to the waiting sums. The last ones meet `c` on the way."""
     staging = reshape(scratch(1, _STAGED, np.float64), (tile.rows, _STAGED // tile.rows))
-    weights, plan = scratch(tile.rows, _STREAMS, np.float64), _plan(b, size)
+    weights, stream = scratch(tile.rows, _STREAMS, np.float64), _is_stream(b, size)
     edge = b.shape[1] & -tile.width
     last = (len(b) - 1) & -_STREAMS if len(b) > 2 * _STREAMS else 0
     for q in range(0, b.shape[1] if last else 0, tile.width):
@@ -85,7 +83,7 @@ def _by_rows(c: Matrix, x: Matrix, b: View, size: int, mode: int, tile: Shape, f
         for k in range(_STREAMS):
             store_whole(weights[:, k:], load(x[:, p + k :], tile.column))
         for q in range(0, edge, tile.width):
-            _fetch(rows, q, _STREAMS, tile.width, plan)
+            _fetch(rows, q, tile.width, stream)
             whole = sized(rows[:, q:], (_STREAMS, tile.width))
             store_whole(staging[:, q:], tile_product(load_whole(staging[:, q:], tile), weights, whole, fused))
         if edge < b.shape[1]:
@@ -98,9 +96,16 @@ def _by_rows(c: Matrix, x: Matrix, b: View, size: int, mode: int, tile: Shape, f
 
 @kernel(inner=True)
 def _by_columns(c: Matrix, x: DenseMatrix, a: View, mode: int, tile: Shape, fused: Constant) -> None:
-    plan = _plan(a, a.size * a.itemsize)
+    stream = _is_stream(a, a.size * a.itemsize)
     for j in range(0, len(a), tile.width):
-        _meet_either_way(c[:, j:], turned_product(start(c[:, j:], mode, tile), x, a[j:], plan, fused), mode)
+        sums, rows = start(c[:, j:], mode, tile), sized(a[j:], (tile.width, LINE))
+        edge = a.shape[1] & -LINE if len(a) - j >= tile.width else 0
+        for p in range(0, edge, LINE):
+            _fetch(rows, p, LINE, stream)
+            sums = turned_product(sums, x[:, p:], sized(rows[:, p:], rows.shape), fused)
+        if edge < a.shape[1]:
+            sums = turned_product(sums, x[:, edge:], a[j:, edge:], fused)
+        _meet_either_way(c[:, j:], sums, mode)
 
 
 @kernel

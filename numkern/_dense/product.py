@@ -135,7 +135,8 @@ def spread_product(
 
 def shared_product(c: Any, a: Any, b: Any, mode: int, threads: int | None) -> None:
     """`multiply_fused` on several threads. Compiled code runs it on one, so a driver can serve both."""
-    if is_brief(threads, nanoseconds := TERM_COST * c.size * len(b)):
+    # Its operands are usually fresh in this core's cache, so another thread takes longer to repay.
+    if is_brief(threads, nanoseconds := TERM_COST / 2 * c.size * len(b)):
         return multiply_fused(c, a, b, mode)
     spread_product(multiply_fused, c, a, b, mode, nanoseconds, threads)
 

@@ -14,17 +14,17 @@ from numkern._core.errors import FactorError, InputError
 from numkern._core.inputs import FLOAT64, Array, converted, finite, numbers
 from numkern._core.lanes import full, larger, select, sqrt
 from numkern._core.memory import load, load_whole, store_whole
-from numkern._core.threads import is_brief, spread
+from numkern._core.threads import LONGEST_TASK, is_brief, spread, team
 from numkern._core.tile import SQUARE, VECTOR
 from numkern._core.views import DenseVector, Matrix, Stack, Vector, View, as_column, restride
 from numkern._dense.batched import GROUP, factor_group, substitute_group, transfer
 from numkern._dense.cholesky import factor, solve_factored
-from numkern._dense.copying import carve, copy, fill, room_for
+from numkern._dense.copying import aligned_zeros, carve, copy, fill, room_for
 from numkern.smallblas.batches import Batches, batch_shape
 
 #: Up to this order and number of right-hand sides, the matrices of a stack go one to a lane.
 _LANE_LIMIT = 32
-#: Above this order, threads share each matrix instead of the stack.
+#: Above this order, threads share each matrix of a short stack.
 _THREADED_ORDER = 512
 #: How far a[i, j] and a[j, i] may differ, relative to sqrt(a[i, i] a[j, j]), by the precision they came in.
 _ASYMMETRY, _SINGLE_ASYMMETRY = 2.0**-30, 2.0**-14
@@ -208,18 +208,19 @@ def _asymmetry(a: Array) -> float:
 def _run(a: Array, b: Array, solving: bool, threads: int | None, vector: bool = False) -> Array:
     n, columns, asymmetry = a.shape[-1], b.shape[-1], _asymmetry(a)
     out = np.empty((*batch_shape(a.shape, b.shape), n, columns if solving else n))
-    batch, each = out.shape[:-2], 10.0 + n * n * (0.3 + 0.008 * n + 0.05 * columns)
+    batch, each = out.shape[:-2], 1.5 + n * n * (0.35 + 0.004 * n + 0.04 * columns)
     count = math.prod(batch)
     direct = len(batch) <= 1 and a.dtype is b.dtype is FLOAT64 and is_brief(threads, count * each)
     if direct and _stack(a, b, out, solving, asymmetry) < 0:
         return out
-    batches, one_by_one = Batches(out, a, b), n > _THREADED_ORDER
+    batches = Batches(out, a, b)
+    one_by_one = n > _THREADED_ORDER and (count < team(threads, count * each) or each > LONGEST_TASK)
 
     def task(start: int, stop: int) -> None:
         for first, (results, *inputs) in batches.between(start, stop):
             left, right = (x.astype(FLOAT64, copy=False) for x in inputs)
             if one_by_one:
-                u, x = np.empty((n + 1, n | 8))[:, :n], np.empty((n, columns))
+                u, x = aligned_zeros(n + 1, n), np.empty((n, columns))
                 failed = _singly(left, right, results, solving, asymmetry, u, x, threads)
             else:
                 failed = _stack(left, right, results, solving, asymmetry)

@@ -17,7 +17,7 @@ from numkern._core.tile import NARROW_TILE, VECTOR, fitted_tiles
 from numkern._core.views import Stack, View, dense, is_dense, restride, scratch, sized
 from numkern._dense.copying import copy, padded
 from numkern._dense.fixed import fixed_product, meet_whole
-from numkern._dense.flat import NOTHING, turned_product
+from numkern._dense.flat import turned_product
 from numkern._dense.product import TERM_COST, multiply_unfused
 from numkern._dense.sweep import update_tile
 from numkern.smallblas.operands import check_memory, check_stacks, item
@@ -63,7 +63,7 @@ def _turned(c: View, a: View, x: View, mode: int, tiles: tuple[Shape, Shape]) ->
     """A row-major matrix times a vector: whole registers of rows by transposing, and the rest by rows."""
     edge = len(c) - len(c) % WIDTH
     for i in range(0, edge, WIDTH):
-        meet_whole(c[i:].T, turned_product(full(VECTOR, 0.0), x.T, dense(a)[i:], NOTHING, False), mode)
+        meet_whole(c[i:].T, turned_product(full(VECTOR, 0.0), x.T, dense(a)[i:], False), mode)
     if edge < len(c):
         fixed_product(c[edge:], a[edge:], x, mode, tiles, False)
 
