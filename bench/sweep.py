@@ -2,6 +2,7 @@
 
 import argparse
 import functools
+import time
 import timeit
 from collections.abc import Callable
 from typing import NamedTuple
@@ -74,6 +75,14 @@ def _product(function, a, b, out):
     return Job(function, (a, b, out), lambda: np.matmul(wide(a), wide(b), out=out))
 
 
+def _busy(a, b, out):
+    """A product whose shape has had the time to earn its own kernel, if it can."""
+    deadline = time.perf_counter() + 0.15
+    while time.perf_counter() < deadline:
+        smallblas.matmul(a, b, out, threads=1)
+    return _product(smallblas.matmul, a, b, out)
+
+
 @job
 def matmul(draw):
     m, k, n = (draw.size(1500, 2) for _ in range(3))
@@ -84,7 +93,7 @@ def matmul(draw):
 def skinny(draw):
     short = draw.size(32, 2), draw.size(32, 2)
     m, k, n = draw.rng.permutation([*short, draw.size(4e6 // sum(short), 1000)])
-    return _product(smallblas.matmul, draw.array(m, k), draw.array(k, n), np.empty((m, n)))
+    return _busy(draw.array(m, k), draw.array(k, n), np.empty((m, n)))
 
 
 @job
@@ -93,9 +102,7 @@ def stack(draw):
     count = draw.size(3e6 // (m * k + k * n + m * n), 2)
     a, b, out = draw.array(count, m, k), draw.array(count, k, n), np.empty((count, m, n))
     a, b = (x.swapaxes(1, 2).copy().swapaxes(1, 2) if draw.rng.random() < 0.2 else x for x in (a, b))
-    for _ in range(10**8 // (a.size * n + 20 * (a.size + b.size + out.size) + 50_000) * 60):
-        smallblas.matmul(a, b, out)  # until the shape has earned its own kernel
-    return _product(smallblas.matmul, a, b, out)._replace(compiles=False)
+    return _busy(a, b, out)
 
 
 @job
@@ -155,6 +162,8 @@ def lstsq(draw):
     m, p = draw.size(500), draw.size(30)
     n = draw.size(2e6 // (m + p), max(2, m // 8))
     x, y = draw.array(n, m), draw.array(n, p)
+    if draw.rng.random() < 0.1:
+        x[:, 0] = x[:, -1]
     return Job(leastsq.lstsq, (x, y), lambda: np.linalg.lstsq(wide(x), wide(y)), compiles=False)
 
 
@@ -278,8 +287,8 @@ def main():
                 ratios, losses = [row[0] for row in rows], sorted(row for row in rows if row[0] < LEVEL)
                 spread = f"median {np.median(ratios):.2f}x, worst {min(ratios):.2f}x"
                 print(f"{name}, {interface}: {spread}, {len(losses)} of {len(rows)} behind", flush=True)
-                for ratio, time, arguments in losses[: options.worst]:
-                    print(f"    {ratio:.2f}x in {time * 1e6:,.0f} µs: {arguments}")
+                for ratio, ours, arguments in losses[: options.worst]:
+                    print(f"    {ratio:.2f}x in {ours * 1e6:,.0f} µs: {arguments}")
 
 
 if __name__ == "__main__":

@@ -140,6 +140,12 @@ def _cases():
         "smallblas.matmul blocked": Case(
             smallblas.matmul, (fixed(14, 35, 270), fixed(15, 270, 43), fixed(16, 35, 43), "+="), **tile
         ),
+        "smallblas.matmul skinny": Case(
+            smallblas.matmul, (fixed(14, 523, 21), fixed(15, 21, 2), fixed(16, 523, 2), "-="), **tile
+        ),
+        "smallblas.matvec large": Case(
+            smallblas.matvec, (fixed(17, 131, 141), fixed(18, 141), fixed(19, 131), "+="), **tile
+        ),
         "smallblas.matvec": Case(
             smallblas.matvec, (fixed(17, 11, 13, 9), fixed(18, 11, 9), fixed(19, 11, 13), "+="), **tile
         ),
@@ -166,6 +172,7 @@ def _cases():
         "leastsq.NormalEquations double-double": streamed("double-double", True),
         "leastsq.lstsq": Case(leastsq.lstsq, (x, 3 * x[:, 0] + 1e-9 * y, True, 0.0, 1 + y)),
         "leastsq.lstsq deficient": Case(leastsq.lstsq, (np.c_[x, 3 * x[:, 1], x[:, 2] + x[:, 3]], y)),
+        "leastsq.lstsq wide": Case(leastsq.lstsq, (fixed(36, 11, 300), fixed(37, 11))),
         "ortho.dot_widen": Case(ortho.dot_widen, tuple(fixed(35, 2, 140_003).astype(np.float32)), **loose),
         "ortho.orthonormalize": Case(
             ortho.orthonormalize,

@@ -124,15 +124,14 @@ def repeats(view: View) -> bool:
 
 
 @kernel
-def _check_not_repeating(out: View) -> None:
-    if repeats(out):
-        raise InputError("out must not overlap itself, got strides {}", out.strides)
+def _repeats(out: View) -> bool:
+    return repeats(out)
 
 
-def check_apart(out: Array, **inputs: Array) -> None:
+def check_apart(out: Array, label: str = "out", **inputs: Array) -> None:
     """The same checks from Python, for an output that reaches its kernel only in pieces."""
-    if not out.flags.forc:
-        _check_not_repeating(out)
+    if not out.flags.forc and _repeats(out):
+        raise InputError(f"{label} must not overlap itself, got strides {out.strides}")
     for name, array in inputs.items():
         if np.shares_memory(out, array):
-            raise InputError(f"out must not overlap {name}")
+            raise InputError(f"{label} must not overlap {name}")

@@ -3,14 +3,13 @@
 import functools
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from numkern._core.compiler import by_type, jittable, kernel
 from numkern._core.errors import InputError
 from numkern._core.inputs import FLOAT64, Array, converted, numbers, output, ranked
 from numkern._core.lanes import to_bits
-from numkern._core.overlap import overlaps, repeats
+from numkern._core.overlap import check_apart, overlaps, repeats
 from numkern._core.threads import LONGEST_TASK, is_brief, spread
 from numkern._core.tile import TILE
 from numkern._core.views import AnyMatrix, Matrix, View, as_column, is_dense
@@ -130,8 +129,8 @@ def accumulate(
         return _accumulate(*sums, d.astype(FLOAT64, copy=False), r.astype(FLOAT64, copy=False), 0, m)
     if len(r) != rows:
         raise InputError(_SHAPES, d.shape, r.shape, sums[0].shape, sums[1].shape)
-    if any(np.shares_memory(total, given) for total in sums for given in (d, r)):
-        raise InputError("gram and cross must not overlap design or target")
+    check_apart(sums[0], "gram", design=d, target=r)
+    check_apart(sums[1], "cross", design=d, target=r)
     step = max(256, int(LONGEST_TASK / (each_row + 1)) if clean else _CONVERTED_AT_ONCE // (m + p + 1))
     for row in range(0, rows, step):
         some = [given[row : row + step].astype(FLOAT64, copy=False) for given in (d, r)]

@@ -10,7 +10,7 @@ from numkern._core.lanes import sqrt
 from numkern._core.views import Matrix, Vector
 from numkern._dense.arrays import product
 from numkern.leastsq.blocks import PAIRWISE, SQUARES
-from numkern.leastsq.chunks import ABSENT
+from numkern.leastsq.chunks import ABSENT, check_values
 from numkern.leastsq.packing import Chunk
 from numkern.leastsq.solving import try_full_rank
 from numkern.leastsq.stream import Stream
@@ -60,12 +60,12 @@ def interpolate(design: Array, target: Array, threads: int | None) -> tuple[Arra
     """The coefficients and their estimated error, which is infinite where this way fails."""
     rows, right = converted(design, FLOAT64, "design"), converted(target, FLOAT64, "target")
     n, m = rows.shape
+    columns = Chunk(rows.T, np.empty((m, 0)), ABSENT, ABSENT)
     try:
-        sums = Stream(n, 0, PAIRWISE, False).sums_at_once(
-            Chunk(rows.T, np.empty((m, 0)), ABSENT, ABSENT), False, threads
-        )
-    except ValueError:  # the general solve refuses it too, with rows and columns the right way round
-        return None, math.inf
+        sums = Stream(n, 0, PAIRWISE, False).sums_at_once(columns, False, threads)
+    except ValueError:  # refuse it with rows and columns the right way round
+        check_values(Chunk(rows, right, ABSENT, ABSENT), 0, 0)
+        raise
     norms = sums.node[0, SQUARES]
     if not _in_range(norms):
         return None, math.inf

@@ -85,15 +85,15 @@ def _multiply(c: Array, a: Array, b: Array, op: str, threads: int | None) -> Non
     batches, workers = Batches(c, a, b), team(threads, nanoseconds)
 
     def whole_matrices(start: int, stop: int) -> None:
-        for _, stacks in batches.between(start, stop):
-            staged_products(*stacks, mode)
+        for _, (results, left, right) in batches.between(start, stop):
+            staged_products(results, left, right, mode)
 
     if not c.size or ((workers == 1 or count >= 4 * workers) and is_brief(1, way.nanoseconds_each)):
         spread(whole_matrices, count if c.size else 0, nanoseconds, workers)
         return
     for number in range(count):
-        _, stacks = next(batches.between(number, number + 1))
-        spread_product(staged_products, *stacks, mode, way.nanoseconds_each, threads)
+        _, (results, left, right) = next(batches.between(number, number + 1))
+        spread_product(staged_products, results, left, right, mode, way.nanoseconds_each, threads)
 
 
 def _result(out: Array | None, shape: Axes, op: str) -> Array:

@@ -74,10 +74,10 @@ def test_a_numba_without_the_hooks_runs_uncached(env):
 def test_specialisations_cached_by_separate_processes_stay_apart(env):
     code = """
         import numpy as np
-        from numkern.smallblas.stacks import _compile
+        from numkern.smallblas.shaped import shaped_kernel
         for n in {}:
             a, c = np.ones((1, n, n)), np.zeros((1, n, n))
-            _compile(n, n, n, 0, *[a.strides[1:]] * 3)(c, a, a, 0)
+            shaped_kernel(n, n, n, 0, *[a.strides[1:]] * 3)(c, a, a, 0)
             print(c.min(), end=" ")
     """
     assert [run_python(code.format(sizes), env=env) for sizes in ([4], [8], [4, 8])] == [

@@ -3,7 +3,7 @@ import pytest
 import scipy.linalg
 import scipy.signal
 
-from numkern.hessenberg import eigenvectors, reduce
+from numkern.hessenberg import eigen, eigenvectors, reduce
 from tests.hessenberg.matrices import FAMILIES
 from tests.lapack import dhsein
 from tests.support import assert_same_bits
@@ -47,6 +47,14 @@ def test_a_full_matrix_at_any_scale(rng, scale):
         assert_same_bits(eigenvectors(reduce(a), values), x)
 
 
+def test_sharing_solves_changes_no_bit(rng, monkeypatch):
+    a = rng.normal(size=(30, 30))
+    values = np.linalg.eigvals(a)
+    separately = eigenvectors(a, values)
+    monkeypatch.setattr(eigen, "_SMALL", 0)
+    assert_same_bits(eigenvectors(a, values), separately)
+
+
 def test_small_matrices_accept_the_values_of_lapack(rng):
     for n in rng.integers(2, 7, 500):
         a = rng.normal(size=(n, n))
@@ -62,6 +70,8 @@ def test_a_wrong_value_is_named(rng):
         eigenvectors(a + a.T, values)
     with pytest.raises(np.linalg.LinAlgError, match="not an eigenvalue"):
         eigenvectors(np.zeros((3, 3)), [1e-5])
+    with pytest.raises(np.linalg.LinAlgError, match="not an eigenvalue"):
+        eigenvectors(np.zeros((0, 0)), [0.0])
 
 
 TURN = np.array([[1.0, 2.0], [-2.0, 1.0]])

@@ -37,6 +37,11 @@ def test_unknown_chunk_sizes_and_a_bad_row():
         lstsq(design, np.where(np.arange(5000) == 4321, np.nan, TARGET))
 
 
+def test_fewer_rows_than_columns():
+    wide, target = X[:300].T, TARGET[:6]
+    assert digest(lstsq(da.from_array(wide, (4, 100)), target)) == digest(lstsq(wide, target))
+
+
 def test_worker_processes_of_which_one_dies(tmp_path):
     def die_once(marker, block):
         if len(block) == 1024 and not os.path.exists(marker):

@@ -90,6 +90,26 @@ def test_dependent_columns_give_the_least_norm(rng, kind, intercept):
     assert refusals <= (5 if "scaled" in kind else 0)
 
 
+@pytest.mark.parametrize("gap", [1.0, 1e-2, 1e-3, 1e-6, 0.0])
+@pytest.mark.parametrize("decades", [0, 2, 8])
+def test_fewer_rows_than_columns(rng, gap, decades):
+    design, target = rng.normal(size=(5, 9)), rng.normal(size=5)
+    design[4] = design[3] + gap * design[4]
+    design *= 10.0 ** np.linspace(0, decades, 9)
+    fit = lstsq(design, target)
+    assert scaled_error(fit.coef, exact(design, target), design, target) <= max(fit.error, 1e-15) <= 1e-9
+    rss = 0.0 if gap else pytest.approx((target[4] - target[3]) ** 2 / 2)
+    assert (fit.rank, fit.intercept, fit.rss) == (5 if gap else 4, 0.0, rss)
+
+
+def test_very_many_columns_on_few_rows(rng):
+    design, target = rng.normal(size=(20, 50_000)), np.c_[rng.normal(size=20), np.zeros(20)]
+    np.testing.assert_allclose(lstsq(design, target).coef, np.linalg.pinv(design) @ target, atol=1e-16)
+    design[3, 70] = np.nan
+    with pytest.raises(ValueError, match="row 3, column 70"):
+        lstsq(design, target)
+
+
 def test_a_rounded_sum_is_still_dependent(rng):
     x, y = rng.normal(size=(5000, 2)), rng.normal(size=5000)
     for offset, intercept in (0, False), (1.7e9, True):

@@ -27,13 +27,17 @@ def plain_loop(gram, cross, design, target):
 
 
 @pytest.mark.parametrize(
-    ("n", "m", "p"), [(0, 3, 1), (5, 0, 2), (97, 1, 1), (700, 8, 0), (5000, 13, 3), (600, 131, 20)]
+    ("n", "m", "p"),
+    [(0, 3, 1), (5, 0, 2), (97, 1, 1), (700, 8, 0), (5000, 13, 3), (600, 131, 20), (90, 1013, 1)],
 )
 @pytest.mark.parametrize("threads", [1, 3])
-def test_accumulate_has_the_bits_of_the_plain_loop(rng, n, m, p, threads):
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("symmetric", [False, True])
+def test_accumulate_has_the_bits_of_the_plain_loop(rng, n, m, p, threads, order, symmetric):
     design = rng.normal(size=(n, m))
     target = rng.normal(size=(n, p))
-    sums = [rng.normal(size=(m, k)) for k in (m, p)]
+    gram = rng.normal(size=(m, m))
+    sums = [np.array(x, order=order) for x in (gram + symmetric * gram.T, rng.normal(size=(m, p)))]
     expected = plain_loop(*copy.deepcopy(sums), design, target)
     for rows in slice(n // 3), slice(n // 3, None):
         accumulate(*sums, design[rows], target[rows], threads=threads)

@@ -126,14 +126,16 @@ def test_out_and_work_need_no_allocation(rng):
     assert digest(found) == expected
 
 
-@pytest.mark.parametrize(("n", "m"), [(3, 1), (70, 8), (333, 21)])
+@pytest.mark.parametrize(("n", "m"), [(3, 1), (70, 8), (333, 21), (1101, 38)])
 @pytest.mark.parametrize("inside", [0, 30])
 def test_one_column_is_modified_gram_schmidt_even_on_a_skewed_basis(rng, n, m, inside):
     q = rng.normal(0.4, 1, (n, m))
     q = (q / np.linalg.norm(q, axis=0)).astype(np.float32)
     v = rng.normal(size=n) + inside * q[:, 0]
     expected, norm, retries = plain_column(v, q)
+    orthonormalize_col(by_columns := v.copy(), np.asfortranarray(q))
     assert orthonormalize_col(v, q) == (pytest.approx(norm, rel=1e-12), True, retries)
+    assert_same_bits(v, by_columns)
     np.testing.assert_allclose(v, expected, atol=1e-13)
 
 

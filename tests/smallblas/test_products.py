@@ -1,3 +1,4 @@
+import itertools
 import pickle
 import re
 import tracemalloc
@@ -53,15 +54,67 @@ def test_stacks_broadcast_with_the_plain_bits(batches, sizes, layouts, op, threa
 
 
 @pytest.mark.parametrize(
-    "size", [(70, 300, 200), (1030, 260, 45), (3, 600, 70), (1, 40, 2100), (2100, 33, 1), (40, 9, 1300)]
+    "size",
+    [(70, 300, 200), (1030, 260, 45), (3, 600, 70), (1, 40, 2100), (2100, 33, 1), (40, 9, 1300)]
+    + [
+        (1, 13, 9001),
+        (21, 2051, 1),
+        (2, 11, 4203),
+        (4, 1203, 37),
+        (2203, 9, 3),
+        (1501, 17, 2),
+        (13, 3, 5001),
+    ],
 )
 @pytest.mark.parametrize("op", OPS)
 def test_large_products_have_the_plain_bits(rng, size, op):
     m, k, n = size
     a, b, c = rng.normal(size=(m, k)), rng.normal(size=(k, n)), rng.normal(size=(m, n))
     expected = plain_product(a, b, c, op)
-    for orders in "CCC", "FCC", "CFC", "FFF", "CCF":
+    for orders in itertools.product("CF", repeat=3):
         assert_same_bits(matmul(*(np.array(x, order=o) for x, o in zip((a, b, c), orders)), op), expected)
+    assert_same_bits(matmul(*map(LAYOUTS[2], (a, b, c)), op), expected)
+
+
+@pytest.mark.parametrize(
+    "shapes",
+    [
+        ((301, 203), (203, 1)),
+        ((1, 203), (203, 301)),
+        ((1, 20_001), (20_001, 1)),
+        ((1500, 7, 9), (1500, 9, 5)),
+        ((333, 31, 1), (333, 1, 30)),
+        ((333, 5, 31), (333, 31, 1)),
+        ((40, 90, 70), (70, 3)),
+        ((3, 200, 150), (3, 150, 2)),
+    ],
+)
+def test_large_float32_and_scattered_operands_have_the_plain_bits(rng, shapes):
+    a, b = (rng.normal(size=shape).astype(np.float32) for shape in shapes)
+    c = rng.normal(size=(a @ b).shape)
+    expected = plain_product(a.astype(float), b.astype(float), c, "-=")
+    forms = [np.array, np.asfortranarray, transposed, LAYOUTS[2], lambda x: np.asfortranarray(x, float)]
+    for left, right in itertools.product(forms, repeat=2):
+        assert_same_bits(matmul(left(a), right(b), c.copy(), "-="), expected)
+
+
+@pytest.mark.parametrize(
+    ("size", "orders", "op"),
+    [((2053, 3, 3), "CCC", "="), ((2051, 7, 16), "FCC", "+="), ((5, 9, 2050), "CFC", "-=")],
+)
+def test_a_busy_long_product_is_cut_into_blocks_with_the_same_bits(rng, monkeypatch, size, orders, op):
+    monkeypatch.setattr(stacks, "_REPAYS_COMPILING", 0.0)
+    m, k, n = size
+    a, b, c = (np.array(rng.normal(size=s), order=o) for s, o in zip(((m, k), (k, n), (m, n)), orders))
+    expected = plain_product(a, b, c, op)
+    for _ in range(1000):
+        assert_same_bits(matmul(a, b, c.copy(), op), expected)
+    route = stacks.route(m, k, n, OPS.index(op), c.strides, a.strides, b.strides)
+    assert route.kernel_for(1) == route._in_blocks
+    if k == n:  # only the rows that are left over from the blocks overlap
+        both = np.zeros((2 * m - 1, n))
+        with pytest.raises(ValueError, match="overlap"):
+            matmul(both[:m], b, both[m - 1 :])
 
 
 @pytest.mark.parametrize(
@@ -79,15 +132,17 @@ def test_large_products_have_the_plain_bits(rng, size, op):
         ((31, 2, 17), "SSS", "+="),
         ((19, 11, 1), "CSS", "-="),
         ((1, 3, 1), "SCS", "="),
+        ((13, 6, 83), "CTC", "+="),
+        ((45, 17, 5), "TCT", "="),
     ],
 )
 def test_a_busy_shape_gets_its_own_kernel_with_the_same_bits(rng, monkeypatch, size, layouts, op):
     monkeypatch.setattr(stacks, "_REPAYS_COMPILING", 0.0)
     (m, k, n), laid = size, {"C": np.array, "T": transposed, "S": LAYOUTS[2]}
-    shapes = (4000, m, k), (4000, k, n), (4000, m, n)
+    shapes = ((min(4000, 10**6 // (m * k * n)), *shape) for shape in ((m, k), (k, n), (m, n)))
     a, b, out = (laid[layout](rng.normal(size=shape)) for layout, shape in zip(layouts, shapes))
     route = stacks.route(m, k, n, OPS.index(op), *(x.strides[1:] for x in (out, a, b)))
-    for _ in range(30):
+    for _ in range(60):
         expected = plain_product(a, b, out, op)
         assert_same_bits(matmul(a, b, out, op), expected)
     assert route.kernel_for(1) is not stacks.any_products
@@ -96,7 +151,7 @@ def test_a_busy_shape_gets_its_own_kernel_with_the_same_bits(rng, monkeypatch, s
 
 
 def test_many_shapes_met_once_compile_nothing(monkeypatch):
-    monkeypatch.setattr(stacks, "_compile", lambda *key: pytest.fail(f"compiled {key}"))
+    monkeypatch.setattr(stacks, "shaped_kernel", lambda *key: pytest.fail(f"compiled {key}"))
     for m, k, n in np.ndindex(8, 8, 8):
         assert matmul(np.ones((100, m + 10, k + 1)), np.ones((100, k + 1, n + 1)))[-1, -1, -1] == k + 1
 

@@ -1,0 +1,50 @@
+"""Products of constant size that prefetch the next matrices of their stacks a little at each step.
+
+Tiles jump about in a matrix, so the hardware does not see that a stack is read in order.
+"""
+
+from typing import Any
+
+from numkern._core.compiler import kernel
+from numkern._core.lanes import Shape, add_product, full
+from numkern._core.memory import load_whole, prefetch
+from numkern._core.target import REGISTERS, WIDTH
+from numkern._core.views import View
+from numkern._dense.fixed import meet_whole
+
+#: Longer rows leave room in the registers for too few of them.
+WIDEST = (1 + REGISTERS // 8) * WIDTH
+
+
+@kernel(inline=True)
+def _fetch(matrix: View, ahead: int, step: int, steps: int) -> None:
+    """Ask for one of `steps` shares of the matrix `ahead` bytes on."""
+    share = -(-8 * matrix.size // steps)
+    for offset in range(0, share, 64):
+        prefetch(matrix, ahead + step * share + offset)
+
+
+@kernel(inline=True)
+def _tile(c: View, a: View, b: View, mode: int, tile: Shape, coming: Any, number: int, count: int) -> None:
+    sums, (matrices, aheads) = full(tile, 0.0), coming
+    for k in range(len(b)):
+        for which in range(3):
+            _fetch(matrices[which], aheads[which], number * len(b) + k, count * len(b))
+        sums = add_product(load_whole(a[:, k:], tile.column), load_whole(b[k], tile.row), sums, False)
+    meet_whole(c, sums, mode)
+
+
+@kernel(inline=True)
+def streamed_strip(
+    c: View, a: View, b: View, mode: int, tiles: tuple[Shape, Shape], coming: Any, strip: int, strips: int
+) -> None:
+    """One of the `strips` of columns, as `fixed_product` would do it.
+
+    `coming` holds the three whole matrices, and the steps to the next ones.
+    """
+    tile, last = tiles
+    whole = (len(c) - last.rows) // tile.rows
+    first, count = strip * (whole + 1), strips * (whole + 1)
+    for i in range(whole):
+        _tile(c[i * tile.rows :], a[i * tile.rows :], b, mode, tile, coming, first + i, count)
+    _tile(c[whole * tile.rows :], a[whole * tile.rows :], b, mode, last, coming, first + whole, count)
