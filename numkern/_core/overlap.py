@@ -128,7 +128,7 @@ def _repeats(out: View) -> bool:
     return repeats(out)
 
 
-def check_apart(out: Array, label: str = "out", **inputs: Array) -> None:
+def check_apart(out: Array, label: str = "out", /, **inputs: Array) -> None:
     """The same checks from Python, for an output that reaches its kernel only in pieces."""
     if not out.flags.forc and _repeats(out):
         raise InputError(f"{label} must not overlap itself, got strides {out.strides}")
