@@ -3,7 +3,7 @@
 from bench.table import OURS, load
 
 HEADLINES = {
-    "spectral: each, 64 lines": "Rust AVX2 ladder",
+    "spectral: render": "np.polyval",
     "spectral: horner, degree 45": "np.polyval",
     "smallblas: stack (3, 3, 3)": "np.matmul",
     "smallblas: stack (9, 9, 9)": "np.matmul",

@@ -2,7 +2,6 @@
 
 import argparse
 import functools
-import time
 import timeit
 from collections.abc import Callable
 from typing import NamedTuple
@@ -12,6 +11,7 @@ import numpy as np
 import scipy.linalg
 from threadpoolctl import threadpool_limits
 
+from bench.table import warmed
 from numkern import hessenberg, leastsq, ortho, smallblas, spectral
 
 #: A job counts when the peer needs this many seconds for it.
@@ -77,9 +77,7 @@ def _product(function, a, b, out):
 
 def _busy(a, b, out):
     """A product whose shape has had the time to earn its own kernel, if it can."""
-    deadline = time.perf_counter() + 0.15
-    while time.perf_counter() < deadline:
-        smallblas.matmul(a, b, out, threads=1)
+    warmed(lambda: smallblas.matmul(a, b, out, threads=1))
     return _product(smallblas.matmul, a, b, out)
 
 

@@ -108,6 +108,8 @@ def _cases():
     blocks = np.diag([2.0, 2.0, 5.0, 1.0, 1.0]) + 3 * np.diag([0, 0, 0, 1], 1) - 3 * np.diag([0, 0, 0, 1], -1)
     mirror = np.eye(5) - np.full((5, 5), 0.4)
     index = np.arange(211)
+    large = np.triu(fixed(67, 55, 55), 1) + np.diag(index[:55] + 6.5)
+    large[50:, 50:] = blocks
     return {
         "spectral.Run": Case(made_run, (paired(4, 6), paired(5, 8), fixed(6, 9))),
         "spectral.at": Case(spectral.at, (held, 1e9 / 7), compiles=True),
@@ -223,6 +225,10 @@ def _cases():
         "hessenberg.eigenvectors": Case(
             hessenberg.eigenvectors,
             (smallblas.matmul(mirror, smallblas.matmul(blocks, mirror)), np.array([2, 1 - 3j, 5, 2, 1 + 3j])),
+        ),
+        "hessenberg.eigenvectors large": Case(
+            hessenberg.eigenvectors,
+            (large, np.array([9.5, 1 + 3j, 40.5, 1 - 3j])),
         ),
         "hessenberg.frequency_response": Case(
             hessenberg.frequency_response,

@@ -29,7 +29,7 @@ def assert_same_bits(found, expected):
     assert found.tobytes() == expected.tobytes() or np.isnan(expected).any(), "the signs of zeros differ"
 
 
-def start_python(*arguments, env=None, cwd=ROOT, **options):
+def start_python(*arguments, env=None, cwd=ROOT):
     return subprocess.Popen(
         [sys.executable, *map(str, arguments)],
         cwd=cwd,
@@ -37,7 +37,6 @@ def start_python(*arguments, env=None, cwd=ROOT, **options):
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         text=True,
-        **options,
     )
 
 

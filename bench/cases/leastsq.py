@@ -42,6 +42,10 @@ def _lstsq(rng, size, form):
     return lambda: leastsq.lstsq(x, y, threads=1), normal, lambda: np.linalg.lstsq(x, y, rcond=None)
 
 
+def _against_svd(rng, size):
+    return _lstsq(rng, size, "C order")[::2]
+
+
 def _streamed(chunks, *settings):
     total = leastsq.NormalEquations(*settings)
     for chunk in chunks:
@@ -98,6 +102,8 @@ for size in [*SIZES, (500_001, 13, 3), (150_001, 77, 2)]:
             flops=n * m * (m + 2 * p),
             traffic=traffic,
         )
+for size in (300, 12, 1), (100, 5000, 1):
+    add("leastsq", f"lstsq {size}", _against_svd, size, targets={"np.linalg.lstsq": 1})
 for size in SIZES:
     add(
         "leastsq",

@@ -41,8 +41,8 @@ def _plain_column(v, q):
     v /= np.sqrt((v * v).sum())
 
 
-def _column(rng, n, m):
-    q, v, along = _basis(rng, n, m), rng.normal(size=n), np.empty(n)
+def _column(rng, n, m, order):
+    q, v, along = np.array(_basis(rng, n, m), order=order), rng.normal(size=n), np.empty(n)
     wide = q.astype(float)
 
     def classical():
@@ -84,13 +84,9 @@ for size in (
         name, flops = f"orthonormalize {size}{', all retried' * retried}", 4 * np.prod(size) * (1 + retried)
         add("ortho", name, _batch, *size, retried, targets={"NumPy, same steps": 1.5}, flops=flops)
 for size in (10**4, 32), (10**5, 64), (33_333, 27):
-    add(
-        "ortho",
-        f"orthonormalize_col {size}",
-        _column,
-        *size,
-        targets={"plain loop": 4, "NumPy, classical": 1},
-    )
+    name = f"orthonormalize_col {size}"
+    add("ortho", f"{name}, C order", _column, *size, "C", targets={"plain loop": 4, "NumPy, classical": 1})
+    add("ortho", f"{name}, F order", _column, *size, "F", targets={"plain loop": None, "NumPy, classical": 1})
 add("ortho", "1,000 dot_widen of 4,096 in @njit", _dot, 4096, targets={"numkong": 2})
 add("ortho", "dot_widen, 1e6", _dot, 10**6, targets={"numkong": 1.1})
 add("ortho", "dot_widen, 3e7", _dot, 3 * 10**7, targets={"numkong": 1.1}, traffic=24e7)

@@ -3,7 +3,7 @@ import ctypes
 import numba
 import numpy as np
 
-from bench.table import add, lazy, native, optional, pointers
+from bench.table import add, lazy, native, optional, pointers, warmed
 from numkern import smallblas
 
 SHAPES = [
@@ -29,17 +29,10 @@ def _operands(rng, m, k, n, count=None):
     return [rng.random((count or _count(m, k, n), *shape)) for shape in ((m, k), (k, n), (m, n))]
 
 
-def _warm(call):
-    """A shape gets its own kernel after a tenth of a second of work."""
-    for _ in range(8000):
-        call()
-    return call
-
-
 def _assign(rng, shape, transposed):
     a, b, c = _operands(rng, *shape)
     a = a.swapaxes(1, 2).copy().swapaxes(1, 2) if transposed else a
-    return _warm(lambda: smallblas.matmul(a, b, c)), lambda: np.matmul(a, b, out=c)
+    return warmed(lambda: smallblas.matmul(a, b, c)), lambda: np.matmul(a, b, out=c)
 
 
 def _add(rng, shape):
@@ -57,23 +50,25 @@ def _add(rng, shape):
         assert product(*arguments) == 0
         return lambda: product(*arguments)
 
-    return _warm(lambda: smallblas.matmul(a, b, c, "+=")), lazy(tiles), lazy(xsmm)
+    return warmed(lambda: smallblas.matmul(a, b, c, "+=")), lazy(tiles), lazy(xsmm)
 
 
 def _plain(rng, shape, count):
     a, b, c = (x[0] if count == 1 else x for x in _operands(rng, *shape, count))
-    for _ in range(10):
-        smallblas.matmul(a, b, c)
-    return lambda: smallblas.matmul(a, b, c, threads=1 if a.size > 9 else None), lambda: np.matmul(
-        a, b, out=c
-    )
+    threads = 1 if a.size > 9 else None
+    return warmed(lambda: smallblas.matmul(a, b, c, threads=threads)), lambda: np.matmul(a, b, out=c)
+
+
+def _large_matvec(rng, m, k, order):
+    a, x, y = np.array(rng.random((m, k)), order=order), rng.random(k), np.empty(m)
+    return lambda: smallblas.matvec(a, x, y, threads=1), lambda: np.matmul(a, x, out=y)
 
 
 def _matvec(rng, m, k):
     a, x, y = _operands(rng, m, k, 1)
     flat_x, flat_y = x[..., 0], y[..., 0]
     return (
-        _warm(lambda: smallblas.matvec(a, flat_x, flat_y)),
+        warmed(lambda: smallblas.matvec(a, flat_x, flat_y)),
         lambda: np.matmul(a, x, out=y),
         lambda: np.einsum("sij,sj->si", a, flat_x, out=flat_y),
     )
@@ -132,6 +127,12 @@ for n in 16, 25, 33, 48, 64:
     _add_case(f"stack {(n,) * 3}", _assign, (n,) * 3, False, shape=(n,) * 3, targets={"np.matmul": 1.2})
 for n, target in (200, 1), (1001, 0.9):
     _add_case(f"one {n}x{n}", _plain, (n,) * 3, 1, shape=(n,) * 3, count=1, targets={"np.matmul": target})
+for shape in (100_000, 3, 3), (5, 30_000, 2):
+    _add_case(f"one {shape}", _plain, shape, 1, shape=shape, count=1, targets={"np.matmul": 1})
+for m, k in (1001, 777), (5001, 4003):
+    for order in "CF":
+        name, traffic = f"matvec {m}x{k}, {order} order", 8 * m * k * (m > 5000)
+        add("smallblas", name, _large_matvec, m, k, order, targets={"np.matmul": 1}, traffic=traffic)
 add(
     "smallblas",
     "200 MB stack (4, 4, 4)",

@@ -245,7 +245,7 @@ def _operator(function: Any, operate: Callable[..., Any], dtype: Any = None, una
 
 for _name, _floating, _integer in [
     ("add", "fadd", "add"), ("sub", "fsub", "sub"), ("mul", "fmul", "mul"), ("truediv", "fdiv", ""),
-    ("and", "", "and_"), ("or", "", "or_"), ("lshift", "", "shl"), ("rshift", "", "ashr"),
+    ("and", "", "and_"), ("or", "", "or_"),
 ]:  # fmt: skip
     for _function in (f"__{_name}__", f"__i{_name}__"):
         _operator(getattr(operator, _function), instruction(_floating, _integer))

@@ -14,7 +14,7 @@ from numba.core import cgutils
 from numkern._core.lanes import LanesType, Shape, pack, pick, splat, transposed, unpack
 from numkern._core.primitives import F64, I32, I64, Definition, call_llvm, primitive, smaller
 from numkern._core.target import ISA, WIDTH
-from numkern._core.views import Parts, ViewType, stack_bytes
+from numkern._core.views import CACHE_LINE, Parts, ViewType, stack_bytes
 
 #: The float32 numbers in a register.
 SINGLES = 2 * WIDTH
@@ -244,12 +244,26 @@ def turn_singles(target: Any, source: Any) -> Definition:
     return types.none, emit
 
 
+def _prefetch(builder: Any, view: Any, offset: Any) -> None:
+    address = builder.gep(builder.extract_value(view, 0), [offset])
+    call_llvm(builder, "prefetch", [address.type], ir.VoidType(), [address, I32(0), I32(3), I32(1)])
+
+
 @primitive
 def prefetch(view: Any, ahead: Any) -> Definition:
-    """Ask for the cache line `ahead` bytes past the view's first item. Any address is harmless."""
+    """Ask for the cache line `ahead` bytes past the view's first item. Any address is harmless.
 
-    def emit(context: Any, builder: Any, value: Any, offset: Any) -> None:
-        address = builder.gep(builder.extract_value(value, 0), [offset])
-        call_llvm(builder, "prefetch", [address.type], ir.VoidType(), [address, I32(0), I32(3), I32(1)])
+    A loop of masked loads, as `load` emits for AVX-512, needs this: they do not train the hardware.
+    """
+    return types.none, lambda context, builder, value, offset: _prefetch(builder, value, offset)
+
+
+@primitive
+def prefetch_span(view: Any, ahead: Any, length: Any) -> Definition:
+    """`prefetch` once for each cache line's worth of `length` bytes."""
+
+    def emit(context: Any, builder: Any, value: Any, first: Any, count: Any) -> None:
+        with cgutils.for_range_slice(builder, I64(0), count, I64(CACHE_LINE)) as (offset, _):
+            _prefetch(builder, value, builder.add(first, offset))
 
     return types.none, emit

@@ -30,17 +30,24 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_new_pool)
 
 
+def checked_threads(threads: int | None) -> int:
+    """A `threads` argument as an integer, with 0 for None."""
+    if threads is None:
+        return 0
+    if isinstance(threads, bool) or not hasattr(threads, "__index__"):
+        raise TypeError(f"threads must be None or an integer, got {threads!r}")
+    if not 1 <= threads <= MAX_THREADS:
+        raise ValueError(f"threads must be None or between 1 and {MAX_THREADS}, got {threads}")
+    return operator.index(threads)
+
+
 def team(threads: int | None, nanoseconds: float) -> int:
     """How many threads to use on work of about this duration."""
     if threads is None:
         if nanoseconds < 2 * _WORTH_A_THREAD:
             return 1
         return min(config.NUMBA_NUM_THREADS, int(nanoseconds / _WORTH_A_THREAD))
-    if isinstance(threads, bool) or not hasattr(threads, "__index__"):
-        raise TypeError(f"threads must be None or an integer, got {threads!r}")
-    if not 1 <= threads <= MAX_THREADS:
-        raise ValueError(f"threads must be None or between 1 and {MAX_THREADS}, got {threads}")
-    return operator.index(threads)
+    return checked_threads(threads)
 
 
 def is_brief(threads: int | None, nanoseconds: float) -> bool:

@@ -1,4 +1,4 @@
-"""The register-tile product, under every matrix product in the package."""
+"""The register-tile product, under every matrix product whose rows fill a register."""
 
 from numkern._core.compiler import Constant, kernel
 from numkern._core.lanes import Lanes, Shape, add_product
@@ -42,6 +42,6 @@ def tile_product(sums: Lanes, a: View, b: View, fused: Constant) -> Lanes:
             sums = add_product(load(a[:, k:], shape.column), load_whole(b[k], shape.row), sums, fused)
     else:
         for k in range(len(b)):
-            prefetch(b[k], _BYTES_AHEAD)  # masked loads do not set the hardware's prefetcher going
+            prefetch(b[k], _BYTES_AHEAD)
             sums = add_product(load(a[:, k:], shape.column), load(b[k], shape.row), sums, fused)
     return sums

@@ -26,7 +26,8 @@ from numba.extending import NativeValue, lower_cast, models, register_model, unb
 from numkern._core.primitives import I32, I64, Definition, attributes, define, primitive, smaller
 
 _BYTES = ir.IntType(8).as_pointer()
-_CACHE_LINE = 64
+#: In bytes.
+CACHE_LINE = 64
 
 
 class ViewType(types.Type):
@@ -249,6 +250,12 @@ def dense(view: Any) -> Definition:
 
 
 @primitive
+def strided(view: Any) -> Definition:
+    """The same view, no longer declared dense, so that it can share a variable with any other."""
+    return ViewType(view.dtype, view.ndim, False), lambda context, builder, value: value
+
+
+@primitive
 def is_dense(view: Any) -> Definition:
     """Whether the items along the last axis are adjacent."""
 
@@ -281,6 +288,20 @@ def sized(view: Any, shape: Any) -> Definition:
         )
 
     return view, emit
+
+
+@primitive
+def broadcast(view: Any, shape: Any) -> Definition:
+    """The view with the given shape, to which its axes of length one stretch."""
+
+    def emit(context: Any, builder: Any, value: Any, axes: Any) -> Any:
+        data, lengths, strides = Parts.of(builder, view, value)
+        steps = [
+            builder.select(builder.icmp_signed("==", n, I64(1)), I64(0), s) for n, s in zip(lengths, strides)
+        ]
+        return Parts(data, cgutils.unpack_tuple(builder, axes), steps).join(builder)
+
+    return ViewType(view.dtype, view.ndim, False), emit
 
 
 @primitive
@@ -362,5 +383,5 @@ def scratch(rows: Any, columns: Any, dtype: Any) -> Definition:
 def stack_bytes(builder: Any, count: int) -> Any:
     with builder.goto_entry_block():
         slot = builder.alloca(ir.ArrayType(ir.IntType(8), count))
-        slot.align = _CACHE_LINE
+        slot.align = CACHE_LINE
     return builder.bitcast(slot, _BYTES)

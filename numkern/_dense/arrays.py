@@ -1,4 +1,4 @@
-"""Products and norms that return a new array, summed in a fixed order, which NumPy does not promise."""
+"""Products and norms of arrays, summed in a fixed order, which NumPy does not promise."""
 
 import numpy as np
 
@@ -7,7 +7,7 @@ from numkern._core.inputs import FLOAT64, Array
 from numkern._core.memory import load, store
 from numkern._core.tile import VECTOR
 from numkern._core.views import Matrix, Vector
-from numkern._dense.product import shared_product
+from numkern._dense.product import multiply_fused, shared_product
 from numkern._dense.sweep import ASSIGN
 
 
@@ -31,6 +31,22 @@ def column_sums(x: Array) -> Array:
     return sums
 
 
+@kernel
+def add_column_squares(x: Matrix, sums: Vector) -> None:
+    """Unfused, in the order of the rows."""
+    for i in range(len(x)):
+        for j in range(0, x.shape[1], VECTOR.width):
+            entries = load(x[i, j:], VECTOR)
+            store(sums[j : x.shape[1]], load(sums[j:], VECTOR) + entries * entries)
+
+
 def column_norms(x: Array) -> Array:
     """For real or complex entries of moderate size."""
     return np.sqrt(column_sums(x * x if x.dtype.kind == "f" else x.real * x.real + x.imag * x.imag))
+
+
+def inner(a: Array, b: Array) -> float:
+    """A dot product from Python, as one fused chain."""
+    out = np.empty((1, 1))
+    multiply_fused(out, a[None], b[:, None], ASSIGN)
+    return float(out[0, 0])

@@ -21,11 +21,8 @@ def transfer(stack: Stack, work: Matrix, inward: bool) -> None:
     """Copy up to a group of matrices into the lanes of `work`, or back."""
     count, rows, columns = stack.shape
     if columns == 1:
-        rows, columns, stack = (
-            1,
-            rows,
-            restride(stack, (count, 1, rows), (stack.strides[0], 0, stack.strides[1])),
-        )
+        stack = restride(stack, (count, 1, rows), (stack.strides[0], 0, stack.strides[1]))
+        rows, columns = 1, rows
     if stack.strides[1] == columns * stack.strides[2]:
         rows, columns = 1, rows * columns
     for i in range(rows):

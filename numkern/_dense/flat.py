@@ -4,12 +4,13 @@ import numpy as np
 
 from numkern._core.compiler import Constant, kernel
 from numkern._core.lanes import Lanes, Shape
-from numkern._core.memory import load, load_whole, prefetch, store_whole
+from numkern._core.memory import load, load_whole, prefetch, prefetch_span, store_whole
 from numkern._core.target import WIDTH
-from numkern._core.tile import SQUARE, tile_product
+from numkern._core.tile import FLAT_TILE, SQUARE, tile_product
 from numkern._core.views import AnyMatrix, DenseMatrix, Matrix, View, dense, is_dense, reshape, scratch, sized
-from numkern._dense.copying import LINE, copy
+from numkern._dense.copying import copy
 from numkern._dense.sweep import meet, start
+from numkern._dense.workspace import LINE
 
 #: Eight sums hide the adder's latency, at the speed at which the matrix can arrive.
 ONE_ROW, TWO_ROWS, FOUR_ROWS = (Shape(rows, max(WIDTH, 8 // rows)) for rows in (1, 2, 4))
@@ -31,8 +32,7 @@ def _is_stream(rows: View, size: int) -> bool:
 def _fetch(rows: View, p: int, step: int, stream: bool) -> None:
     """Prefetch for a loop that reads `step` columns of `rows` at a time, and is at column `p`."""
     if stream:
-        for offset in range(0, len(rows) * step * rows.itemsize, 64):
-            prefetch(rows[len(rows) :], len(rows) * p * rows.itemsize + offset)
+        prefetch_span(rows[len(rows) :], len(rows) * p * rows.itemsize, len(rows) * step * rows.itemsize)
     else:
         for row in range(len(rows)):
             prefetch(rows[row, p:], _BYTES_AHEAD)
@@ -106,6 +106,12 @@ def _by_columns(c: Matrix, x: DenseMatrix, a: View, mode: int, tile: Shape, fuse
         if edge < a.shape[1]:
             sums = turned_product(sums, x[:, edge:], a[j:, edge:], fused)
         _meet_either_way(c[:, j:], sums, mode)
+
+
+@kernel(inline=True)
+def suits_flat(b: Matrix) -> bool:
+    """Sums for a few dense columns are better kept in registers."""
+    return b.shape[1] > FLAT_TILE.width if is_dense(b) else is_dense(b.T)
 
 
 @kernel

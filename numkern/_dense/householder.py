@@ -16,9 +16,10 @@ from numkern._core.lanes import Shape, fma, full, sqrt
 from numkern._core.memory import load_whole, store_whole
 from numkern._core.threads import is_brief
 from numkern._core.views import DenseMatrix, DenseVector, Matrix, Vector, as_column, dense, scratch
-from numkern._dense.copying import aligned_zeros, copy
+from numkern._dense.copying import copy
 from numkern._dense.product import TERM_COST, multiply_fused, shared_product
 from numkern._dense.sweep import ASSIGN, DEDUCT
+from numkern._dense.workspace import aligned_zeros
 
 #: Reflectors in a panel, and partial sums in a dot product. Results depend on both.
 _PANEL, _PARTIALS = 32, 8

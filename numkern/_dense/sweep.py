@@ -2,7 +2,7 @@
 
 from numkern._core.compiler import Constant, kernel
 from numkern._core.lanes import Lanes, Shape, full
-from numkern._core.memory import load, prefetch, store, store_whole
+from numkern._core.memory import load, prefetch_span, store, store_whole
 from numkern._core.tile import FLAT_TILE, NARROW_TILE, SMALL_TILE, TALL_TILE, TILE, VECTOR, tile_product
 from numkern._core.views import Matrix, View, dense, is_dense
 
@@ -46,15 +46,15 @@ def update_tile(c: View, a: View, b: View, mode: int, shape: Shape, fused: Const
 @kernel(inline=True)
 def _fetch(c: Matrix, ahead: int) -> None:
     for i in range(min(len(c), TALL_TILE.rows)):
-        for offset in range(0, 8 * TILE.width, 64):
-            prefetch(c[i], ahead + offset)
+        prefetch_span(c[i], ahead, 8 * TILE.width)
 
 
 @kernel
 def sweep(out: Matrix, a: Matrix, b: View, mode: int, fused: Constant) -> None:
     """The product for as many rows as both `out` and `a` have. `b` is dense."""
     c, i, columns = out[: len(a)], 0, out.shape[1]
-    while len(c) - i > (SMALL_TILE.rows if columns > VECTOR.width or SMALL_TILE.rows < TILE.rows else 0):
+    few_rows = SMALL_TILE.rows if columns > VECTOR.width or SMALL_TILE.rows < TILE.rows else 0
+    while len(c) - i > few_rows:
         j = 0
         while columns - j > NARROW_TILE.width:
             if c.strides[0] > _FAR_APART:
@@ -66,8 +66,8 @@ def sweep(out: Matrix, a: Matrix, b: View, mode: int, fused: Constant) -> None:
             update_tile(c[i:, j:], a[i:], b[:, j:], mode, NARROW_TILE, fused)
         i += TALL_TILE.rows
     if i < len(c):
-        j = 0
-        while columns - j > FLAT_TILE.width - (2 if len(c) - i <= FLAT_TILE.rows else 1) * VECTOR.width:
+        j, few_columns = 0, (2 if len(c) - i <= FLAT_TILE.rows else 3) * VECTOR.width
+        while columns - j > few_columns:
             for last in range(i, len(c), FLAT_TILE.rows):
                 update_tile(c[last:, j:], a[last:], b[:, j:], mode, FLAT_TILE, fused)
             j += FLAT_TILE.width

@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from numkern._core.extras import progress_bar
 from numkern._core.inputs import Array, integer, real
-from numkern._dense.product import inner
+from numkern._dense.arrays import inner
 from numkern.estimators.forward import ForwardPass, Settings
 from numkern.estimators.pruning import Criterion, prune
 from numkern.estimators.rows import distinct_rows

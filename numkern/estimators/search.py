@@ -10,8 +10,8 @@ import numpy as np
 from numkern._core.inputs import FLOAT32, FLOAT64, Array
 from numkern._core.target import WIDTH
 from numkern._core.threads import spread
-from numkern._dense.copying import unaligned_bytes
-from numkern._dense.product import inner
+from numkern._dense.arrays import inner
+from numkern._dense.workspace import unaligned_bytes
 from numkern.estimators import knots
 from numkern.estimators.knots import RECORD, REPLAYED, Half
 from numkern.ortho import orthonormalize

@@ -11,7 +11,7 @@ from numkern._core.memory import load_whole, store_whole
 from numkern._core.target import WIDTH
 from numkern._core.tile import VECTOR
 from numkern._core.views import AnyVector, DenseMatrix, DenseStack, DenseVector, Matrix, View
-from numkern._dense.copying import carve, room_for
+from numkern._dense.workspace import carve, room_for
 from numkern.hessenberg.diagonal import FLOOR, SMALLEST, solve_tile
 from numkern.hessenberg.guards import lane_size, moderating, rescale
 from numkern.hessenberg.scalars import conj, get, mag, put, real_less, times

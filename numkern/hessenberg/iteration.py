@@ -14,7 +14,7 @@ from numkern._core.memory import load, store, store_whole
 from numkern._core.target import WIDTH
 from numkern._core.threads import spread
 from numkern._core.tile import VECTOR
-from numkern._core.views import AnyMatrix, AnyVector, Matrix, Vector, restride, scratch
+from numkern._core.views import AnyMatrix, AnyVector, Matrix, Vector, broadcast, scratch
 from numkern._dense.arrays import column_norms, product
 from numkern.hessenberg.batch import U, cost
 from numkern.hessenberg.columns import norms, settle
@@ -43,7 +43,7 @@ def _step(
     exponent, ratios = np.empty(len(values), np.int64), scratch(1, WIDTH, np.float64)[0]
     solve_hessenberg(h, norm, scale, values, b, x, exponent, np.empty(len(values), np.bool_))
     settle(x, exponent, False)
-    sides = restride(b, x.shape, (b.strides[0], b.strides[1] if b.shape[1] > 1 else 0))
+    sides = broadcast(b, x.shape)
     for j in range(0, len(values), WIDTH):
         sizes = norms(x[:, j:])
         store_whole(ratios, norms(sides[:, j:]) / sizes)

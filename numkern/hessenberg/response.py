@@ -7,7 +7,7 @@ from numkern._core.compiler import kernel
 from numkern._core.digest import fixed
 from numkern._core.errors import FactorError
 from numkern._core.inputs import COMPLEX128, FLOAT64, Array, converted, finite, numbers, ranked
-from numkern._core.views import AnyStack, Integers, Matrix, restride
+from numkern._core.views import AnyStack, Integers, Matrix, broadcast
 from numkern._dense.arrays import product
 from numkern.hessenberg.balancing import balanced, split
 from numkern.hessenberg.batch import U
@@ -41,8 +41,7 @@ def _model(n: int, b: ArrayLike, c: ArrayLike, d: ArrayLike | None) -> tuple[Arr
 @kernel
 def _add_direct(out: AnyStack, direct: Matrix, verdicts: Integers) -> int:
     """Add D, which may be one number. Returns the first point that is a pole or overflows, or -1."""
-    several = int(direct.size > 1)
-    d = restride(direct, out.shape[1:], (direct.strides[0] * several, direct.strides[1] * several))
+    d = broadcast(direct, out.shape[1:])
     for point in range(len(out)):
         sound = verdicts[point] != POLE
         for o, j in np.ndindex(d.shape):

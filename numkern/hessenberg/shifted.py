@@ -14,9 +14,9 @@ from numkern._core.memory import load, store
 from numkern._core.target import WIDTH
 from numkern._core.threads import spread
 from numkern._core.tile import VECTOR
-from numkern._core.views import AnyMatrix, AnyVector, DenseVector, Integers, Matrix, View, restride
+from numkern._core.views import AnyMatrix, AnyVector, DenseVector, Integers, Matrix, View, broadcast, restride
 from numkern._dense.arrays import product
-from numkern._dense.copying import carve
+from numkern._dense.workspace import carve
 from numkern.hessenberg.batch import Hessenberg, U, batch_lanes, cost, solve_batch, work_size
 from numkern.hessenberg.columns import settle
 from numkern.hessenberg.matrices import Reduction, given_form, moderated, reduced
@@ -80,8 +80,7 @@ def solve_hessenberg(
     """`shifts`, `b` and `x` are all real or all complex. `b` has one column, or one for each shift."""
     if x.size:
         blocks = shifts.itemsize // 4
-        lanes, step = batch_lanes(blocks, len(shifts)), b.strides[1] if b.shape[1] > 1 else 0
-        sides = restride(b, x.shape, (b.strides[0], step))
+        lanes, sides = batch_lanes(blocks, len(shifts)), broadcast(b, x.shape)
         _solve_in(
             np.empty(work_size(len(h), blocks, lanes)),
             lanes,

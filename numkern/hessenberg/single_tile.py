@@ -11,7 +11,8 @@ from numkern._core.inputs import FLOAT64, INT64, Array, converted, output, ranke
 from numkern._core.overlap import overlaps, repeats
 from numkern._core.target import WIDTH
 from numkern._core.views import DenseVector, Integers, Matrix, Vector, as_column
-from numkern._dense.copying import carve, copy, room_for
+from numkern._dense.copying import copy
+from numkern._dense.workspace import carve, room_for
 from numkern.hessenberg.guards import headroom, lane_size, rescale
 from numkern.hessenberg.step import (
     BOUND,

@@ -17,8 +17,8 @@ from numkern._core.memory import load_whole, prefetch, store_whole
 from numkern._core.target import WIDTH
 from numkern._core.tile import VECTOR
 from numkern._core.views import DenseMatrix, DenseStack, DenseVector, Matrix, View, restride
-from numkern._dense.copying import carve
 from numkern._dense.sweep import CONTINUE, sweep
+from numkern._dense.workspace import carve
 from numkern.hessenberg.guards import OMEGA, headroom, lane_size, rescale
 from numkern.hessenberg.scalars import Number, conj, get, mag, plus_times, put, real_less, times
 

@@ -15,9 +15,9 @@ from numkern._core.threads import spread
 from numkern._core.tile import VECTOR
 from numkern._core.views import AnyStack, Complexes, DenseVector, Integers, Matrix, View
 from numkern._dense.arrays import product
-from numkern._dense.copying import carve, room_for
 from numkern._dense.product import multiply_fused
 from numkern._dense.sweep import ASSIGN
+from numkern._dense.workspace import carve, room_for
 from numkern.hessenberg.batch import Hessenberg, U, batch_lanes, cost, solve_batch, work_size
 from numkern.hessenberg.matrices import reduced, survey
 from numkern.hessenberg.scalars import get, mag
@@ -64,11 +64,8 @@ def _respond_in(
                 solved = -int(results[j, lane])
                 margin = min(margin, 1.0 / (rounding * scaled(sizes[j, lane], solved)))
                 for o in range(outputs):
-                    re, im, exponent = (
-                        sums[o, 2 * j, lane],
-                        sums[o, 2 * j + 1, lane],
-                        b[1][j] + c[1][o] + solved,
-                    )
+                    re, im = sums[o, 2 * j, lane], sums[o, 2 * j + 1, lane]
+                    exponent = b[1][j] + c[1][o] + solved
                     out[point, o, j] = complex(scaled(re, exponent), scaled(im, exponent))
             certain = pivot == 0.0 or (margin <= _REAL_MARGIN and s.imag[point] == 0.0)
             verdicts[point] = POLE if certain else DOUBTFUL if margin <= _MARGIN else REGULAR

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from numkern._core.inputs import FLOAT64, Array, converted, finite, integer, real
-from numkern._core.threads import team
+from numkern._core.threads import checked_threads
 from numkern.leastsq import storage
 from numkern.leastsq.blocks import PAIRWISE, ROW, SUMMATIONS
 from numkern.leastsq.chunks import ABSENT, checked_chunk
@@ -31,7 +31,7 @@ class NormalEquations:
     m, p : int
         The numbers of design columns and of targets.
     summation : {"pairwise", "row", "double-double"}
-        "row" is the plain loop's order and cannot merge. "double-double" carries about 30 digits, for
+        "row" is the plain loop's order and cannot merge. "double-double" carries about 29 digits, for
         ill-conditioned problems.
     intercept : bool
         Also fit a constant, which is neither penalised nor part of the minimised norm.
@@ -139,11 +139,11 @@ class NormalEquations:
         threads : int, optional
         """
         with self._lock:
-            plain = gate is None and weight is None and (threads is None or team(threads, 0))
+            plain = gate is None and weight is None and (threads is None or checked_threads(threads))
             if plain and (rows := self._stream.quickly_extended(self._range, design, target)):
                 self._range = rows
                 return
-            team(threads, 0)
+            checked_threads(threads)
             if gate is not None and self.intercept:
                 raise ValueError("gate does not combine with intercept=True: gate a column of ones instead")
             chunk, vector = checked_chunk(design, target, gate, weight, self.m, self.p)

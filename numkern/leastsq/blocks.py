@@ -13,7 +13,7 @@ import numpy as np
 from numkern._core.across import any_lane
 from numkern._core.compiler import Constant, kernel
 from numkern._core.lanes import Lanes, Shape, by_register, fma, full, lane_numbers, select, sqrt
-from numkern._core.memory import load, load_whole, prefetch, store, store_whole
+from numkern._core.memory import load, load_whole, prefetch_span, store, store_whole
 from numkern._core.tile import TILE, VECTOR, tile_product
 from numkern._core.views import (
     DenseMatrix,
@@ -37,6 +37,9 @@ CHAINS = Shape(4, VECTOR.width)
 #: Two words for each sum leave room for half a tile.
 _PAIR_TILE = Shape(TILE.rows // 2, TILE.width)
 _HALF_TILE = Shape(TILE.rows, VECTOR.width)
+#: Equal rows round alike, so a low word would grow with every row, and its own errors with it.
+#: It is folded into the high word after this many. Results depend on it.
+_UNFOLDED = 16
 _ONE = Shape(1, 1)
 #: Rows between two requests for the next block, which is fetched only while both fit the cache.
 STRETCH, WIDEST_FETCHED = 32, 160
@@ -93,8 +96,7 @@ def _tile(
     for level in range(len(earlier) + 1 if n > WIDEST_FETCHED else 0):
         far = earlier[level] if level < len(earlier) else node[0]
         for row in range(i, i + shape.rows):
-            for offset in range(0, 8 * shape.width + 56, 64):
-                prefetch(far[row, j:], offset)
+            prefetch_span(far[row, j:], 0, 8 * shape.width + 56)
     for k in range(0, count, STRETCH):
         fetch_more(ahead[0])
         fetch_more(ahead[1])
@@ -162,6 +164,13 @@ def _low_terms(high: Lanes, low: Lanes, a: Lanes, a_low: Lanes, b: Lanes, b_low:
     return high, low + fma(a, b_low, a_low * b)
 
 
+@kernel(inline=True)
+def _folded(high: Lanes, low: Lanes) -> Pair:
+    """Move what the high word can hold out of the low one, exactly."""
+    raised = high + low
+    return raised, low - (raised - high)
+
+
 @kernel
 def add_exactly(
     panels: DenseMatrix, count: int, counted: int, earlier: DenseStack, node: DenseStack, roots: DenseMatrix
@@ -177,6 +186,8 @@ def add_exactly(
             x = load_whole(columns_from(high, j)[k], VECTOR)
             x_low = load_whole(columns_from(low, j)[k], VECTOR) if rounded else zero
             sums = _low_terms(*sums, x, x_low, x, x_low)
+            if k % _UNFOLDED == _UNFOLDED - 1:
+                sums = _folded(*sums)
         _carry_pair(two_sum(sums[0] - 4.0 * squares, sums[1]), earlier, node, n, j, n + 1)
         _carry_pair((nonzero, zero), earlier, node, n + 1, j, n + 2)
     _carry_pair((full(_ONE, float(counted)), full(_ONE, 0.0)), earlier, node, n + 2, 0, n + 3)
@@ -189,16 +200,18 @@ def add_exactly(
             b_low = columns_from(low, j)
             bias = load_whole(roots.T[i:], column) * load_whole(roots[0, j:], row)
             total, error = bias, full(_PAIR_TILE, 0.0)
-            if rounded:
-                for k in range(count):
-                    left = load_whole(a[:, k:], column), load_whole(a_low[:, k:], column)
-                    right = load_whole(b[k], row), load_whole(b_low[k], row)
-                    total, error = by_register(_low_terms, (total, error, *left, *right))
-            else:
-                for k in range(count):
-                    total, error = by_register(
-                        _exact_term, (total, error, load_whole(a[:, k:], column), load_whole(b[k], row))
-                    )
+            for start in range(0, count, _UNFOLDED):
+                stop = min(start + _UNFOLDED, count)
+                if rounded:
+                    for k in range(start, stop):
+                        left = load_whole(a[:, k:], column), load_whole(a_low[:, k:], column)
+                        right = load_whole(b[k], row), load_whole(b_low[k], row)
+                        total, error = by_register(_low_terms, (total, error, *left, *right))
+                else:
+                    for k in range(start, stop):
+                        terms = load_whole(a[:, k:], column), load_whole(b[k], row)
+                        total, error = by_register(_exact_term, (total, error, *terms))
+                total, error = by_register(_folded, (total, error))
             bias = load_whole(roots.T[i:], column) * load_whole(roots[0, j:], row)
             _carry_pair(two_sum(total - bias, error), earlier, node, i, j, n)
 

@@ -8,14 +8,13 @@ from typing import Any
 import numpy as np
 
 from numkern._core.across import any_lane
-from numkern._core.compiler import kernel
-from numkern._core.inputs import FLOAT32, FLOAT64, Array, converted, numbers
+from numkern._core.compiler import by_type, kernel
+from numkern._core.inputs import FLOAT32, FLOAT64, Array, converted, numbers, ranked
 from numkern._core.lanes import full
 from numkern._core.memory import load, load_whole, prefetch, store, store_whole
 from numkern._core.tile import VECTOR
-from numkern._core.views import AnyMatrix, DenseMatrix, Vector, View, dense, is_dense
+from numkern._core.views import AnyMatrix, DenseMatrix, Vector, View, as_column, dense, is_dense
 from numkern.leastsq.packing import Chunk
-from numkern.leastsq.rowwise import as_columns, columns
 
 ABSENT = np.empty(0)
 READ_IN_PLACE = {FLOAT32, FLOAT64}
@@ -130,3 +129,13 @@ def _all_ones(column: Vector) -> bool:
     for k in range(len(column)):
         ones &= column[k] == 1.0
     return ones
+
+
+@by_type
+def columns(view: Any) -> Any:
+    return (lambda view: as_column(view)) if view.ndim == 1 else (lambda view: view)
+
+
+def as_columns(array: Array, name: str) -> Array:
+    """A vector as one column, or a matrix as it is."""
+    return array[:, None] if array.ndim == 1 else ranked(array, name, 2)

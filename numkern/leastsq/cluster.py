@@ -1,4 +1,4 @@
-"""Dask input: one accumulator for each partition, and a tree of merges. Only accumulators travel."""
+"""Dask input: one accumulator for each partition, and a tree of merges."""
 
 import contextlib
 import copy

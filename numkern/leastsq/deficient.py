@@ -10,7 +10,6 @@ import numpy as np
 
 from numkern._core.compiler import kernel
 from numkern._core.inputs import Array
-from numkern._core.lanes import sqrt
 from numkern._core.views import Stack, Vector
 from numkern._dense.arrays import column_norms, column_sums, product
 from numkern.leastsq.blocks import DOUBLE_DOUBLE, SQUARES
@@ -55,15 +54,14 @@ def _system(node: Array, ridge: float, penalised: int) -> tuple[Array, Array]:
 
 
 @kernel
-def _set_floors(norms: Vector, unshifted: Vector, noise: float, ridge: float, m: int, floors: Vector) -> None:
+def _set_floors(norms: Vector, blur: Vector, noise: float, ridge: float, m: int, floors: Vector) -> None:
     """The least pivot for which each column is kept."""
     for j in range(len(floors)):
         # A ridge makes the minimiser unique, so it leaves no room to call a column input noise.
-        blur = _INPUT_NOISE * sqrt(unshifted[j])
-        least = max(4 * len(floors) * noise, _TOO_FINE if ridge else blur * blur)
-        floors[j] = (norms[j] * least if norms[j] > 0 else 1.0) * (
-            1.0 if j < m else 2.0**-100
-        )  # the intercept goes first
+        least = max(4 * len(floors) * noise, _TOO_FINE if ridge else blur[j] * blur[j])
+        floors[j] = norms[j] * least if norms[j] > 0 else 1.0
+        if j >= m:  # the intercept goes first
+            floors[j] *= 2.0**-100
 
 
 def _solved(u: Array, right: Array, threads: int | None) -> Array:
@@ -96,10 +94,10 @@ def least_norm(
     sums: Sums, norms: Array, unshifted: Array, ridge: float, threads: int | None
 ) -> tuple[Array, int, float]:
     """The unknowns in two words, the rank and the estimated error, which is infinite for a refusal."""
-    n, noise = sums.node.shape[1] + SQUARES, sums.noise
-    m, roots = n - (len(sums.origin) > 0), np.sqrt(norms)
+    (m, n), noise, roots = sums.unknowns, sums.noise, np.sqrt(norms)
     (a, right), floors = _system(sums.node, ridge, m), np.empty(n)
-    _set_floors(norms, unshifted, noise, ridge, m, floors)
+    blur = _INPUT_NOISE * np.sqrt(unshifted[:n])
+    _set_floors(norms, blur, noise, ridge, m, floors)
     u, order = factorise(a, floors, n if ridge else sums.counted)
     rank = u.shape[1]
     kept, dropped = order[:rank], order[rank:]
@@ -113,7 +111,6 @@ def least_norm(
     if rank == n or not (live := norms[dropped] > 0).any():
         return x, rank, error
 
-    blur = _INPUT_NOISE * np.sqrt(unshifted[:n])
     dropped, weights = dropped[live], substitute(u, u[..., rank:][..., live], True, threads)
     scales = roots[kept, None] / roots[dropped]
     w = np.abs(weights[0] * scales)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from numkern._core.compiler import Constant, kernel
 from numkern._core.lanes import full, lane_numbers, select
-from numkern._core.memory import load, load_whole, prefetch, store, store_whole
+from numkern._core.memory import load, load_whole, prefetch, prefetch_span, store, store_whole
 from numkern._core.tile import SQUARE, TILE, VECTOR
 from numkern._core.views import (
     AnyMatrix,
@@ -61,8 +61,7 @@ def open_rows(gate: Vector, count: int, rows: Integers) -> int:
 def fetch_rows(source: AnyMatrix, rows: Integers) -> None:
     """Ask for scattered rows all at once, since the hardware cannot foresee them."""
     for k in range(len(rows) if is_dense(source) else 0):
-        for offset in range(0, min(source.shape[1] * source.itemsize + 56, 2 * _BYTES_AHEAD), 64):
-            prefetch(source[rows[k]], offset)
+        prefetch_span(source[rows[k]], 0, min(source.shape[1] * source.itemsize + 56, 2 * _BYTES_AHEAD))
 
 
 @kernel(inner=True)

@@ -5,17 +5,20 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from numkern._core.compiler import by_type, jittable, kernel
+from numkern._core.compiler import jittable, kernel
 from numkern._core.errors import InputError
 from numkern._core.inputs import FLOAT64, Array, converted, numbers, output, ranked
 from numkern._core.lanes import to_bits
 from numkern._core.overlap import check_apart, overlaps, repeats
 from numkern._core.threads import LONGEST_TASK, is_brief, spread
 from numkern._core.tile import TILE
-from numkern._core.views import AnyMatrix, Matrix, View, as_column, is_dense
-from numkern._dense.copying import LINE, copy
-from numkern._dense.product import TERM_COST, blocked_product, multiply_unfused
+from numkern._core.views import AnyMatrix, Matrix, View, is_dense
+from numkern._dense.blocked import blocked_product
+from numkern._dense.copying import copy
+from numkern._dense.product import TERM_COST, multiply_unfused
 from numkern._dense.sweep import CONTINUE
+from numkern._dense.workspace import LINE
+from numkern.leastsq.chunks import as_columns, columns
 
 #: Rows of about this many numbers stay in cache from the Gram update to the cross term's.
 _CACHED = 1 << 15
@@ -73,11 +76,6 @@ def _accumulate(gram: Matrix, cross: Matrix, design: Matrix, target: Matrix, sta
         copy(own[i : i + LINE, :i], own[:i, i : i + LINE].T)
 
 
-@by_type
-def columns(view: Any) -> Any:
-    return (lambda view: as_column(view)) if view.ndim == 1 else (lambda view: view)
-
-
 @kernel(inline=True)
 def _whole(gram: Matrix, cross: View, design: Matrix, target: View) -> None:
     _accumulate(gram, columns(cross), design, columns(target), 0, len(gram))
@@ -86,11 +84,6 @@ def _whole(gram: Matrix, cross: View, design: Matrix, target: View) -> None:
 def _compiled(gram: Array, cross: Array, design: Any, target: Any) -> None:
     sums = output(gram, FLOAT64, "gram"), output(cross, FLOAT64, "cross")
     _whole(*sums, converted(design, FLOAT64, "design"), converted(target, FLOAT64, "target"))
-
-
-def as_columns(array: Array, name: str) -> Array:
-    """A vector as one column, or a matrix as it is."""
-    return array[:, None] if array.ndim == 1 else ranked(array, name, 2)
 
 
 @jittable(_compiled)

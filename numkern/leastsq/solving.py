@@ -5,23 +5,18 @@ double-double, take the pivoted one in `deficient`. Both are invariant under col
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from numkern._core.compiler import jittable, kernel
 from numkern._core.errors import FactorError
 from numkern._core.inputs import Array
-from numkern._core.lanes import sqrt
-from numkern._core.threads import is_brief
-from numkern._core.views import Matrix, Vector
-from numkern._dense.cholesky import factor, solve_factored, substitute
-from numkern._dense.copying import copy, fill
-from numkern.leastsq.blocks import DOUBLE_DOUBLE, SQUARES
+from numkern.leastsq.blocks import DOUBLE_DOUBLE
 from numkern.leastsq.deficient import least_norm
+from numkern.leastsq.full_rank import (
+    try_full_rank,
+)
 from numkern.leastsq.system import TOLERANCE, Solution, Sums, conclude, measure, solution
-
-_INVERTED_AT_ONCE = 192
 
 
 class Fit(NamedTuple):
@@ -32,77 +27,6 @@ class Fit(NamedTuple):
 
 class PrecisionError(FactorError):
     """The sums do not hold the digits that the solution needs."""
-
-
-@kernel
-def _set_up(gram: Matrix, cross: Matrix, norms: Vector, ridge: float, m: int, u: Matrix, x: Matrix) -> int:
-    """Copy the system, in which a zero column gets a unit pivot. Returns the number of other columns."""
-    n = nonzero = len(x)
-    copy(u[:n], gram[:n, :n])
-    copy(x, cross)
-    fill(u[n:], 0.0)
-    for j in range(n):
-        nonzero -= norms[j] == 0.0
-        u[j, j] = 1.0 if norms[j] == 0.0 else u[j, j] + (ridge if j < m else 0.0)
-    return nonzero
-
-
-@kernel
-def _set_roots(block: Matrix, norms: Vector) -> None:
-    fill(block, 0.0)
-    for j in range(min(block.shape)):
-        block[j, j] = sqrt(norms[j])
-
-
-@kernel
-def _add_squares(block: Matrix, sums: Vector) -> None:
-    for i in range(len(block)):
-        for j in range(block.shape[1]):
-            sums[j] += block[i, j] * block[i, j]
-
-
-@kernel
-def _total(terms: Vector) -> float:
-    total = 0.0
-    for j in range(len(terms)):
-        total += terms[j]
-    return total
-
-
-@jittable()
-def _full_rank(
-    gram: Any, cross: Any, norms: Any, ridge: float, m: int, u: Any, x: Any, inverse: Any, threads: Any
-) -> Any:
-    """Solve into `x`. Returns the rank, and the trace of the scaled inverse: infinite if there is none."""
-    n = len(x)
-    rank = _set_up(gram, cross, norms, ridge, m, u, x)
-    if factor(u[:n], u[n], threads) < n:
-        return rank, math.inf
-    solve_factored(u[:n], x, threads)
-    for j in range(0, n, inverse.shape[1]):
-        _set_roots(inverse[j:], norms[j:])
-        substitute(u[j:n, j:].T, inverse[j:], threads)
-        _add_squares(inverse[j:, : n - j], u[n, j:])
-    return rank, _total(u[n, :n])
-
-
-@kernel
-def _full_rank_serially(
-    gram: Matrix, cross: Matrix, norms: Vector, ridge: float, m: int, u: Matrix, x: Matrix, inverse: Matrix
-) -> tuple[int, float]:
-    return _full_rank(gram, cross, norms, ridge, m, u, x, inverse, None)
-
-
-def try_full_rank(
-    gram: Array, cross: Array, norms: Array, ridge: float, m: int, threads: int | None
-) -> tuple[Any, ...]:
-    """The solution as a stack of one, and what `_full_rank` returns. `gram` is read above its diagonal."""
-    n, p = cross.shape
-    span = min(n, _INVERTED_AT_ONCE)
-    x, u, inverse = np.empty((1, n, p)), np.empty((n + 1, n | 8)), np.empty((n, span))
-    if is_brief(threads, 0.01 * n * n * (n + p)):
-        return x, *_full_rank_serially(gram, cross, norms, ridge, m, u[:, :n], x[0], inverse)
-    return x, *_full_rank(gram, cross, norms, ridge, m, u[:, :n], x[0], inverse, threads)
 
 
 def _refuse_range(column: int, m: int, n: int, size: float) -> None:
@@ -117,8 +41,7 @@ def _refuse_range(column: int, m: int, n: int, size: float) -> None:
 def solve_sums(sums: Sums, ridge: float, threads: int | None, full_rank_within: float | None = None) -> Fit:
     """With `full_rank_within`, refuse all but a system of full rank whose error is at most that."""
     node, origin, noise, exact = sums.node, sums.origin, sums.noise, sums.summation == DOUBLE_DOUBLE
-    n = node.shape[1] + SQUARES
-    m, columns = n - (len(origin) > 0), np.empty((2, node.shape[2]))
+    (m, n), columns = sums.unknowns, np.empty((2, node.shape[2]))
     if (column := measure(node, origin, ridge, noise, columns)) >= 0:
         _refuse_range(column, m, n, columns[0, column])
     norms, unshifted = columns[0], columns[1]

@@ -18,6 +18,14 @@ ENTRY_LIMIT = 2**27
 _WAITING = 1 << 16
 
 
+def check_size(m: int, p: int, reason: str = "") -> None:
+    if (m + 1) * (m + p + 1) > ENTRY_LIMIT:
+        size = f"{8 * m * (m + p) / 2**30:,.1f} GiB"
+        raise ValueError(
+            f"{reason}m = {m:,} and p = {p:,} need {size} for each partial sum, and the limit is 1 GiB"
+        )
+
+
 class Range(NamedTuple):
     """Rows in their order. It is replaced whole, so a refusal or an interrupt leaves the old one."""
 
@@ -43,11 +51,7 @@ class Stream:
     """The operations on ranges, for one choice of columns and summation."""
 
     def __init__(self, m: int, p: int, summation: str, intercept: bool) -> None:
-        if (m + 1) * (m + p + 1) > ENTRY_LIMIT:
-            size = f"{8 * m * (m + p) / 2**30:,.1f} GiB"
-            raise ValueError(
-                f"m = {m:,} and p = {p:,} need {size} for each partial sum, and the limit is 1 GiB"
-            )
+        check_size(m, p)
         self.m, self.p, self.summation, self.intercept = m, p, summation, intercept
         self._summer = Summer(m, p, summation, intercept)
         self._capacity = BLOCK << max(1, _WAITING // (BLOCK * (m + p + 2))).bit_length()

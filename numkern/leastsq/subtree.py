@@ -17,8 +17,8 @@ from numkern._core.views import (
     reshape,
     scratch,
 )
-from numkern._dense.copying import aligned
 from numkern._dense.lookahead import STATE, look_at
+from numkern._dense.workspace import aligned
 from numkern.leastsq.blocks import (
     CHAINS,
     DOUBLE_DOUBLE,

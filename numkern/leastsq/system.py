@@ -62,6 +62,12 @@ class Sums(NamedTuple):
     vector: bool
 
     @property
+    def unknowns(self) -> tuple[int, int]:
+        """How many there are, without the intercept and with it."""
+        n = self.node.shape[1] + SQUARES
+        return n - (len(self.origin) > 0), n
+
+    @property
     def counted(self) -> int:
         return int(self.node[0, COUNT, 0]) if self.node.size else 0
 
@@ -72,7 +78,7 @@ class Sums(NamedTuple):
         if self.summation == ROW:
             return EPS * (2 + rows / 8)
         units = 2 + min(rows, BLOCK) / 8 + (rows // BLOCK).bit_length()
-        return units * (8 * EPS * EPS if self.summation == DOUBLE_DOUBLE else EPS)
+        return units * (32 * EPS * EPS if self.summation == DOUBLE_DOUBLE else EPS)
 
 
 @kernel(inline=True)

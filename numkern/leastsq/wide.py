@@ -1,19 +1,22 @@
 """Fewer rows than columns. If the rows are independent, x = Dᵀ (D Dᵀ)⁻¹ y fits them with the least norm."""
 
-import math
+import contextlib
+from typing import Any
 
 import numpy as np
 
 from numkern._core.compiler import kernel
 from numkern._core.inputs import FLOAT64, Array, converted
 from numkern._core.lanes import sqrt
+from numkern._core.threads import checked_threads
 from numkern._core.views import Matrix, Vector
-from numkern._dense.arrays import product
+from numkern._dense.arrays import add_column_squares, product
 from numkern.leastsq.blocks import PAIRWISE, SQUARES
-from numkern.leastsq.chunks import ABSENT, check_values
+from numkern.leastsq.chunks import ABSENT, as_columns, check_values
+from numkern.leastsq.full_rank import try_full_rank
 from numkern.leastsq.packing import Chunk
-from numkern.leastsq.solving import try_full_rank
 from numkern.leastsq.stream import Stream
+from numkern.leastsq.system import Solution, solution
 
 #: Squared norms outside these are left to the general solve, which scales or refuses them.
 _LOWEST, _HIGHEST = 2.0**-400, 2.0**400
@@ -36,9 +39,7 @@ def _in_range(norms: Vector) -> bool:
 def _spread(design: Matrix, x: Matrix, target: Matrix) -> float:
     """The most by which an error relative to ‖x‖ grows when it is measured with the column norms S."""
     squares, largest, worst = np.zeros(len(x)), 0.0, 0.0
-    for i in range(len(design)):
-        for j in range(len(x)):
-            squares[j] += design[i, j] * design[i, j]
+    add_column_squares(design, squares)
     for j in range(len(x)):
         largest = max(largest, squares[j])
     for t in range(x.shape[1]):
@@ -50,25 +51,33 @@ def _spread(design: Matrix, x: Matrix, target: Matrix) -> float:
             wanted += target[i, t] * target[i, t]
             size += abs(target[i, t])
         if size != 0.0:
-            if not (_is_moderate(wanted) and plain < np.inf):
+            if not (_is_moderate(wanted) and largest * plain < np.inf):
                 return np.inf
             worst = max(worst, largest * plain / max(weighted, wanted))
     return sqrt(worst)
 
 
-def interpolate(design: Array, target: Array, threads: int | None) -> tuple[Array | None, float]:
+def _solve(rows: Array, right: Array, threads: int | None) -> tuple[Array, float]:
     """The coefficients and their estimated error, which is infinite where this way fails."""
-    rows, right = converted(design, FLOAT64, "design"), converted(target, FLOAT64, "target")
     n, m = rows.shape
     columns = Chunk(rows.T, np.empty((m, 0)), ABSENT, ABSENT)
-    try:
-        sums = Stream(n, 0, PAIRWISE, False).sums_at_once(columns, False, threads)
-    except ValueError:  # refuse it with rows and columns the right way round
-        check_values(Chunk(rows, right, ABSENT, ABSENT), 0, 0)
-        raise
+    sums = Stream(n, 0, PAIRWISE, False).sums_at_once(columns, False, threads)
     norms = sums.node[0, SQUARES]
     if not _in_range(norms):
-        return None, math.inf
+        return right, np.inf
     z, _, trace = try_full_rank(sums.node[0], right, norms, 0.0, n, threads)
     x = product(rows.T, z[0], threads)
     return x, 2 * sums.noise * trace * max(1.0, _spread(rows, x, right))
+
+
+def interpolate(design: Any, target: Any, tolerance: float, threads: int | None) -> Solution | None:
+    """The solution, if its estimated error is within `tolerance`."""
+    rows, given = converted(design, FLOAT64, "design"), converted(target, FLOAT64, "target")
+    right = as_columns(given, "target")
+    checked_threads(threads)
+    with contextlib.suppress(ValueError):  # it would name a bad value by its transposed place
+        x, error = _solve(rows, right, threads)
+        if error <= tolerance:
+            return solution(x, np.zeros((2, x.shape[1])), len(rows), error, given.ndim == 1)
+    check_values(Chunk(rows, right, ABSENT, ABSENT), 0, 0)
+    return None

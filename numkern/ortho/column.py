@@ -11,9 +11,9 @@ from numkern._core.errors import InputError
 from numkern._core.exponents import binade
 from numkern._core.inputs import FLOAT64, Array, output, ranked
 from numkern._core.lanes import Lanes, Shape, fma, full, larger, sqrt
-from numkern._core.memory import load, prefetch, store
+from numkern._core.memory import load, prefetch_span, store
 from numkern._core.overlap import overlaps, repeats
-from numkern._core.threads import team
+from numkern._core.threads import checked_threads
 from numkern._core.views import (
     AnyMatrix,
     DenseVector,
@@ -38,8 +38,7 @@ class ColumnResult(NamedTuple):
 
 @kernel(inline=True)
 def _next(v: View, i: int) -> Lanes:
-    for offset in range(0, 8 * _PARTIALS.width, 64):
-        prefetch(v[i:], _BYTES_AHEAD + offset)
+    prefetch_span(v[i:], _BYTES_AHEAD, 8 * _PARTIALS.width)
     return load(v[i:], _PARTIALS)
 
 
@@ -130,5 +129,5 @@ def orthonormalize_col(
     >>> orthonormalize_col(v, [[1], [0], [0]]), v
     (ColumnResult(norm=4.0, accepted=True, retries=0), array([0., 0., 1.]))
     """
-    team(threads, 0)
+    checked_threads(threads)
     return _serially(v, q, tol)

@@ -12,7 +12,7 @@ from numkern._core.compiler import jittable, kernel
 from numkern._core.errors import InputError
 from numkern._core.inputs import FLOAT32, FLOAT64, numbers, ranked
 from numkern._core.lanes import Shape, fma, full
-from numkern._core.threads import is_brief, spread, team
+from numkern._core.threads import checked_threads, is_brief, spread
 from numkern._core.views import AnyVector, dense, is_dense, sized
 from numkern.ortho.singles import floats, load_single
 
@@ -61,7 +61,7 @@ def dot_widen(a: ArrayLike, b: ArrayLike, *, threads: int | None = None) -> floa
     if len(x) != len(y):
         raise InputError(_LENGTHS, len(x), len(y))
     if len(x) <= _BLOCK or (x.dtype is y.dtype is FLOAT32 and is_brief(threads, _TERM_COST * len(x))):
-        team(threads, 0)
+        checked_threads(threads)
         return _dot(floats(x, "a"), floats(y, "b"))
 
     def blocks(start: int, stop: int) -> list[float]:

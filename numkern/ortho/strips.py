@@ -17,6 +17,7 @@ from numkern._core.memory import SINGLES, load, load_whole, prefetch, store, sto
 from numkern._core.target import WIDTH
 from numkern._core.tile import VECTOR
 from numkern._core.views import (
+    CACHE_LINE,
     AnyMatrix,
     DenseMatrix,
     DenseVector,
@@ -27,9 +28,11 @@ from numkern._core.views import (
     scratch,
     sized,
 )
-from numkern._dense.copying import LINE, aligned, copy, padded
+from numkern._dense.copying import copy
+from numkern._dense.workspace import LINE, aligned, padded
 
 #: The columns in a strip, and the partial sums of each product. Results depend on both.
+#: `_step` lists the triangle for this many columns.
 _STRIP, _PARTIALS = 4, Shape(1, 8)
 #: Each column meets v and the columns before it, so the sums form a triangle.
 _SUMS = Shape(_STRIP * (_STRIP + 1) // 2, WIDTH)
@@ -104,10 +107,12 @@ def _turn(panel: View, rows: AnyMatrix) -> None:
         # A square reads past the ends of short rows, so the last rows must stay behind it.
         edge = max(0, len(rows) - SINGLES) & -SINGLES
         for i in range(0, edge, SINGLES):
-            for row in range(i + _ROWS_AHEAD, i + _ROWS_AHEAD + SINGLES if rows.strides[0] > 64 else 0):
+            for row in range(
+                i + _ROWS_AHEAD, i + _ROWS_AHEAD + SINGLES if rows.strides[0] > CACHE_LINE else 0
+            ):
                 prefetch(rows[row], 0)
                 prefetch(rows[row], 4 * rows.shape[1] - 4)
-            for j in range(len(panel) if i % 16 == 0 else 0):
+            for j in range(len(panel) if 4 * i % CACHE_LINE == 0 else 0):
                 prefetch(panel[j, i:], 4 * _ROWS_AHEAD)
             for j in range(0, len(panel), SINGLES):
                 turn_singles(panel[j:, i:], rows[i:, j:])
@@ -120,16 +125,21 @@ def _panel_step(rows: int) -> int:
 
 
 @jittable()
+def _is_in_place(q: Any) -> bool:
+    return q.itemsize == 4 and q.strides[0] == 4
+
+
+@jittable()
 def panel_room(q: Array) -> Array:
     """The memory that `project` needs."""
-    columns = 0 if q.itemsize == q.strides[0] == 4 else min(q.shape[1], _PANEL)
+    columns = 0 if _is_in_place(q) else min(q.shape[1], _PANEL)
     return np.empty(columns * _panel_step(len(q)) + 2 * LINE, FLOAT32)
 
 
 @kernel(inner=True)
 def project(v: DenseVector, q: AnyMatrix, room: View) -> float:
     """Take each column of `q` out of `v` in turn. Returns the sum of the squared coefficients."""
-    if q.itemsize == 4 and q.strides[0] == 4:
+    if _is_in_place(q):
         return _by_strips(v, dense(q.T), 0.0)
     projected = 0.0
     for j in range(0, q.shape[1] if len(v) else 0, _PANEL):

@@ -3,7 +3,7 @@
 import numpy as np
 
 from numkern._core.inputs import Array
-from numkern._dense.product import inner
+from numkern._dense.arrays import inner
 from numkern.schur.kernels import SINGULAR
 
 

@@ -12,7 +12,7 @@ from numkern._core.inputs import FLOAT64, INT64, Array, converted, finite, ranke
 from numkern._core.threads import spread
 from numkern._dense.batched import GROUP
 from numkern._dense.cholesky import factor, solve_factored
-from numkern._dense.copying import padded
+from numkern._dense.workspace import padded
 from numkern.schur.conditioning import is_damped_enough, undetermined_block
 from numkern.schur.kernels import SINGULAR, TINY, Eliminated, Passes, Rows, passes
 from numkern.schur.structure import Structure, analyse

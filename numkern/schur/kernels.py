@@ -11,7 +11,7 @@ import numpy as np
 
 from numkern._core.compiler import kernel
 from numkern._core.lanes import Shape, full, select
-from numkern._core.memory import load_whole, prefetch, store_whole
+from numkern._core.memory import load_whole, prefetch_span, store_whole
 from numkern._core.tile import fitted_tiles
 from numkern._core.views import (
     DenseMatrix,
@@ -24,10 +24,10 @@ from numkern._core.views import (
     sized,
 )
 from numkern._dense.batched import GROUP, factor_group, substitute_group
-from numkern._dense.copying import carve, room_for
 from numkern._dense.fixed import FIXED_LIMIT, fixed_product
 from numkern._dense.product import multiply_fused
 from numkern._dense.sweep import ADD, ASSIGN, SUBTRACT
+from numkern._dense.workspace import carve, room_for
 from numkern.schur.structure import Structure
 
 #: A block is singular when its condition number, with the diagonal scaled to one, reaches about this.
@@ -72,8 +72,7 @@ def _row(vector: View, length: int) -> View:
 
 @kernel(inline=True)
 def _fetch(block: View) -> None:
-    for offset in range(0, min(block.size, 64) * 8 + 56, 64):
-        prefetch(block, offset)
+    prefetch_span(block, 0, min(block.size, 64) * 8 + 56)
 
 
 @kernel(inline=True)

@@ -9,7 +9,7 @@ from numkern._core.errors import InputError
 from numkern._core.inputs import FLOAT64, Array, converted, integer, output
 from numkern._core.lanes import Shape
 from numkern._core.tile import fitted_tiles
-from numkern._core.views import View, as_column, as_given, dense, is_dense, sized
+from numkern._core.views import View, as_column, as_given, dense, is_dense, sized, strided
 from numkern._dense.fixed import FIXED_LIMIT, fixed_product
 from numkern.smallblas.operands import OPS, check_memory, mode_of
 from numkern.smallblas.products import matmul, matvec
@@ -51,7 +51,7 @@ def _fixed(m: int, k: int, n: int, op: str, transpose_a: bool) -> Product:
     ) -> None:
         left, right, result = _checked(a, b, out, shapes)
         if rank == 2:
-            _in_any_layout(result, left.T if transpose_a else left.T.T, right, mode, tiles)
+            _in_any_layout(result, left.T if transpose_a else strided(left), right, mode, tiles)
         elif transpose_a:
             _in_any_layout(as_column(result).T, as_column(right).T, left, mode, tiles)
         else:

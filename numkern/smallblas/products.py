@@ -14,14 +14,14 @@ from numkern._core.errors import InputError
 from numkern._core.inputs import FLOAT64, Array, converted, numbers, output
 from numkern._core.overlap import check_apart
 from numkern._core.primitives import value_of
-from numkern._core.threads import is_brief, spread, team
+from numkern._core.threads import checked_threads, is_brief, spread, team
 from numkern._core.views import View, as_column
 from numkern._dense.product import spread_product
 from numkern._dense.sweep import ASSIGN
 from numkern.smallblas.batches import CONVERTED_AT_ONCE, Batches, batch_shape
 from numkern.smallblas.operands import NEEDS_OUT, mode_of
 from numkern.smallblas.skinny import is_skinny, skinny_products
-from numkern.smallblas.stacks import Route, any_products, route
+from numkern.smallblas.stacks import any_products, route
 from numkern.smallblas.staging import is_scattered, staged_products
 
 Axes = tuple[int, ...]
@@ -38,7 +38,7 @@ def _result_shape(a: Axes, b: Axes) -> Axes:
 
 
 @functools.lru_cache(maxsize=1024)
-def _plan(op: str, c: Axes, a: Axes, b: Axes, *strides: Axes) -> tuple[int, Route, int, float, bool]:
+def _plan(op: str, c: Axes, a: Axes, b: Axes, *strides: Axes) -> tuple[int, Any, int, float, bool]:
     """The mode, route, count and duration of a product, and whether one direct call should do it."""
     if c != _result_shape(a, b):
         raise ValueError(f"out must have shape {_result_shape(a, b)}, got {c}")
@@ -64,11 +64,11 @@ def _multiply(c: Array, a: Array, b: Array, op: str, threads: int | None) -> Non
     if b.dtype is not FLOAT64:
         b = _small_as_float64(b, a.shape[-2])
     if type(op) is not str:
-        mode_of(op)
+        mode_of(op)  # refuses what the cache could not hash
     mode, way, count, nanoseconds, direct = _plan(
         op, c.shape, a.shape, b.shape, c.strides, a.strides, b.strides
     )
-    if direct and a.dtype is b.dtype is FLOAT64 and (threads is None or team(threads, 0) == 1):
+    if direct and a.dtype is b.dtype is FLOAT64 and (threads is None or checked_threads(threads) == 1):
         return way.kernel_for(count)(c, a, b, mode)
     check_apart(c, a=a, b=b)
     if (
@@ -154,7 +154,7 @@ def matmul(
     Parameters
     ----------
     a, b : array_like
-        Of shapes (..., m, k) and (..., k, n). Transposed and strided views are read in place.
+        Of shapes (..., m, k) and (..., k, n). Transposed and strided views need no copy.
     out : ndarray of float64, optional
         Of shape (..., m, n) and any strides, such as a block of a larger matrix.
     op : {"=", "+=", "-="}

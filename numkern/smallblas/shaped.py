@@ -11,11 +11,12 @@ from numkern._core.memory import load_whole
 from numkern._core.target import WIDTH
 from numkern._core.tile import VECTOR, fitted_tiles
 from numkern._core.views import Stack, View, dense, restride, scratch, sized
-from numkern._dense.copying import copy, padded
+from numkern._dense.copying import copy
 from numkern._dense.fixed import fixed_product, meet_whole
 from numkern._dense.flat import turned_product
+from numkern._dense.workspace import padded
 from numkern.smallblas.operands import check_memory, item
-from numkern.smallblas.streamed import WIDEST, streamed_strip
+from numkern.smallblas.streamed import streamed_strip, strip_width
 
 Strides = tuple[int, int]
 
@@ -46,6 +47,36 @@ def _turned(c: View, a: View, x: View, mode: int, tiles: tuple[Shape, Shape]) ->
         fixed_product(c[edge:], a[edge:], x, mode, tiles, False)
 
 
+def _fits_shuffles(m: int, k: int, n: int, c: Strides, a: Strides, b: Strides) -> bool:
+    """Whether all three matrices are packed, and so small that a few registers hold each."""
+
+    def packed(rows: int, columns: int, strides: Strides) -> bool:
+        return (rows == 1 or strides[0] == 8 * columns) and (columns == 1 or strides[1] == 8)
+
+    registers = 5 if 1 in (m, n) else 2
+    return (
+        WIDTH == 8  # narrower registers have short rows enough, and slower shuffles
+        and n < WIDTH
+        and m * n <= 2 * WIDTH
+        and k * max(m, n) <= registers * WIDTH
+        and k <= 9
+        and packed(m, n, c)
+        and (packed(m, k, a) or packed(k, m, a[::-1]))
+        and (packed(k, n, b) or packed(n, k, b[::-1]))
+    )
+
+
+def _method(m: int, k: int, n: int, width: int, *strides: Strides) -> tuple[int, tuple[Shape, ...]]:
+    """A method, and the shapes that its kernel takes."""
+    if n == 1 and strides[1][1] == 8 and m >= WIDTH and k >= WIDTH // 2:
+        return _TURNED, fitted_tiles(m % WIDTH or 1, 1)
+    if _fits_shuffles(m, k, n, *strides):
+        return _ACROSS_ROWS, (Shape(m, n), Shape(1, m * n), Shape(1, m * k), Shape(1, k * n))
+    if m * k + k * n + m * n > _WORTH_STREAMING or n > width:
+        return _STREAMED, (*fitted_tiles(m, n % width or width), *fitted_tiles(m, width))
+    return _BY_ROWS, fitted_tiles(m, n)
+
+
 def shaped_kernel(
     m: int, k: int, n: int, mode: int, c_strides: Strides, a_strides: Strides, b_strides: Strides
 ) -> Any:
@@ -53,34 +84,12 @@ def shaped_kernel(
     if swap:  # lanes run along the output's memory
         m, n, c_strides, a_strides, b_strides = n, m, c_strides[::-1], b_strides[::-1], a_strides[::-1]
     (c0, c1), (a0, a1), (b0, b1) = c_strides, a_strides, b_strides
-
-    def packed(rows: int, columns: int, down: int, across: int) -> bool:
-        return (rows == 1 or down == 8 * columns) and (columns == 1 or across == 8)
-
-    method = _BY_ROWS
-    shapes: tuple[Shape, ...] = fitted_tiles(m, n)
-    if n == 1 and a1 == 8 and m >= WIDTH and k >= WIDTH // 2:
-        method, shapes = _TURNED, fitted_tiles(m % WIDTH or 1, 1)
-    elif (
-        WIDTH == 8  # narrower registers have short rows enough, and slower shuffles
-        and n < WIDTH
-        and m * n <= 2 * WIDTH
-        and k * max(m, n) <= (5 if 1 in (m, n) else 2) * WIDTH
-        and k <= 9
-        and packed(m, n, c0, c1)
-        and (packed(m, k, a0, a1) or packed(k, m, a1, a0))
-        and (packed(k, n, b0, b1) or packed(n, k, b1, b0))
-    ):
-        method, shapes = _ACROSS_ROWS, (Shape(m, n), Shape(1, m * n), Shape(1, m * k), Shape(1, k * n))
-        c1 = 8
-
-    strips = -(-n // WIDEST)
-    width = -(-n // (strips * WIDTH)) * WIDTH
-    edge = (n - 1) // width * width
-    strips, restack = edge // width + 1, b1 != 8 and n >= WIDTH and k >= 4 and m > shapes[0].rows
-    if method == _BY_ROWS and (m * k + k * n + m * n > _WORTH_STREAMING or edge):
-        method, shapes = _STREAMED, (*fitted_tiles(m, n - edge), *fitted_tiles(m, width))
-    padded_n = padded(n)
+    width = strip_width(n)
+    strips, padded_n = -(-n // width), padded(n)
+    edge = (strips - 1) * width
+    method, shapes = _method(m, k, n, width, c_strides, a_strides, b_strides)
+    c1 = 8 if method == _ACROSS_ROWS else c1
+    restack = b1 != 8 and n >= WIDTH and k >= 4 and m > fitted_tiles(m, n)[0].rows
 
     @kernel
     def products(c: Stack, a: Stack, b: Stack, _: int) -> None:

@@ -1,10 +1,10 @@
-"""Products of a large matrix with up to four vectors. They are compiled only for programs that meet them."""
+"""Products of a large matrix with two to four vectors, which Python callers compile only on demand."""
 
 from numkern._core.compiler import jittable, kernel
 from numkern._core.target import WIDTH
-from numkern._core.views import AnyMatrix, Matrix, Stack, is_dense
-from numkern._dense.flat import FOUR_ROWS, ONE_ROW, TWO_ROWS, flat_product
-from numkern._dense.product import FITS_UNPACKED, multiply_unfused
+from numkern._core.views import Matrix, Stack, is_dense
+from numkern._dense.flat import FOUR_ROWS, TWO_ROWS, flat_product, suits_flat
+from numkern._dense.product import FITS_UNPACKED, multiply_unfused, oriented
 from numkern.smallblas.operands import check_stacks, item
 
 
@@ -24,11 +24,10 @@ def _turning_pays(c: Matrix, a: Matrix, b: Matrix) -> bool:
 
 @kernel(inline=True)
 def _skinny(c: Matrix, a: Matrix, b: Matrix, mode: int) -> None:
-    if is_dense(c.T) and not is_dense(c):
-        c, a, b = c.T, b.T, a.T
+    c, a, b = oriented(c, a, b)
     if _turning_pays(c, a, b):
         c, a, b = c.T, b.T, a.T
-    if len(c) > FOUR_ROWS.rows or not (c.shape[1] > 4 * WIDTH if is_dense(b) else is_dense(b.T)):
+    if len(c) > FOUR_ROWS.rows or not suits_flat(b):
         multiply_unfused(c, a, b, mode)
     elif len(c) == TWO_ROWS.rows:
         flat_product(c, a, b, mode, TWO_ROWS, False)
@@ -41,9 +40,3 @@ def skinny_products(c: Stack, a: Stack, b: Stack, mode: int) -> None:
     check_stacks(c, a, b)
     for s in range(len(c)):
         _skinny(c[s], item(a, s), item(b, s), mode)
-
-
-@kernel
-def widening_product(c: Matrix, x: Matrix, b: AnyMatrix, mode: int) -> None:
-    """One row times a float32 matrix that is dense one way or the other."""
-    flat_product(c, x, b, mode, ONE_ROW, False)

@@ -60,22 +60,23 @@ class Route:
         return self._fixed or self._general
 
 
-class _LongRoute(Route):
+class _LongRoute:
     """A tall matrix times a small one is a stack of blocks of rows. A wide product is its transpose."""
 
     def __init__(self, m: int, k: int, n: int, mode: int, *strides: Strides) -> None:
-        super().__init__(m, k, n, mode, *strides)
+        self._whole = Route(m, k, n, mode, *strides)
+        self.nanoseconds_each = self._whole.nanoseconds_each
         self._wide = n > m
         if self._wide:
             m, n, strides = n, m, (strides[0][::-1], strides[2][::-1], strides[1][::-1])
         tiny = max(k, n) <= 4 and strides[0][1] == strides[1][1] == 8
-        self._rows = 16 // max(k, n) if tiny else 24
+        self._rows = 16 // max(k, n) if tiny else 24  # two registers of AVX-512, or two tiles
         self._count, self._blocks = m // self._rows, route(self._rows, k, n, mode, *strides)
 
     def kernel_for(self, count: int) -> StackKernel:
         if count == 1 and self._blocks.kernel_for(self._count) is not any_products:
             return self._in_blocks
-        return self._general
+        return self._whole.kernel_for(count)
 
     def _in_blocks(self, c: Array, a: Array, b: Array, mode: int) -> None:
         check_apart(c, a=a, b=b)
@@ -87,6 +88,6 @@ class _LongRoute(Route):
 
 
 @functools.lru_cache(maxsize=4096)
-def route(m: int, k: int, n: int, mode: int, *strides: Strides) -> Route:
+def route(m: int, k: int, n: int, mode: int, *strides: Strides) -> Route | _LongRoute:
     long = max(m, n) >= _LONG and 1 < min(m, n) <= _SHORT and 0 < k <= _SHORT
     return (_LongRoute if long else Route)(m, k, n, mode, *strides)

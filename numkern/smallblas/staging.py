@@ -5,10 +5,10 @@ import numpy as np
 from numkern._core.compiler import kernel
 from numkern._core.inputs import FLOAT32, FLOAT64, Array
 from numkern._core.tile import TILE
-from numkern._core.views import AnyStack, Stack, restride
+from numkern._core.views import AnyMatrix, AnyStack, Matrix, Stack, restride
 from numkern._dense.copying import copy
+from numkern._dense.flat import ONE_ROW, flat_product
 from numkern.smallblas.batches import CONVERTED_AT_ONCE
-from numkern.smallblas.skinny import widening_product
 from numkern.smallblas.stacks import route
 
 #: Copies of this many items stay in the second cache level until they are multiplied.
@@ -55,6 +55,12 @@ def _direct(c: Array, a: Array, b: Array, mode: int) -> None:
     way.kernel_for(len(c))(c, a, b, mode)
 
 
+@kernel
+def _widening(c: Matrix, x: Matrix, b: AnyMatrix, mode: int) -> None:
+    """One row times a float32 matrix, which is read where it lies."""
+    flat_product(c, x, b, mode, ONE_ROW, False)
+
+
 def _is_dense_single(x: Array) -> bool:
     return x.dtype is FLOAT32 and 4 in x.strides[1:] and x.size > 0
 
@@ -62,9 +68,9 @@ def _is_dense_single(x: Array) -> bool:
 def _one(c: Array, a: Array, b: Array, mode: int) -> None:
     """A stack of one. A large matrix of another dtype is halved until its copies are small."""
     if c.shape[1] == 1 and _is_dense_single(b):
-        widening_product(c[0], a[0].astype(FLOAT64, copy=False), b[0], mode)
+        _widening(c[0], a[0].astype(FLOAT64, copy=False), b[0], mode)
     elif c.shape[2] == 1 and _is_dense_single(a):
-        widening_product(c[0].T, b[0].T.astype(FLOAT64, copy=False), a[0].T, mode)
+        _widening(c[0].T, b[0].T.astype(FLOAT64, copy=False), a[0].T, mode)
     elif a.dtype != FLOAT64 and a.size > CONVERTED_AT_ONCE and (half := a.shape[1] // 2) >= TILE.rows:
         for rows in slice(half), slice(half, None):
             _one(c[:, rows], a[:, rows], b, mode)

@@ -6,22 +6,28 @@ Tiles jump about in a matrix, so the hardware does not see that a stack is read 
 from typing import Any
 
 from numkern._core.compiler import kernel
-from numkern._core.lanes import Shape, add_product, full
-from numkern._core.memory import load_whole, prefetch
+from numkern._core.lanes import Shape, full
+from numkern._core.memory import prefetch_span
 from numkern._core.target import REGISTERS, WIDTH
-from numkern._core.views import View
+from numkern._core.tile import tile_product
+from numkern._core.views import View, sized
 from numkern._dense.fixed import meet_whole
 
 #: Longer rows leave room in the registers for too few of them.
-WIDEST = (1 + REGISTERS // 8) * WIDTH
+_WIDEST = (1 + REGISTERS // 8) * WIDTH
+
+
+def strip_width(columns: int) -> int:
+    """Whole registers that cut the columns into few strips of about equal width."""
+    strips = -(-columns // _WIDEST)
+    return -(-columns // (strips * WIDTH)) * WIDTH
 
 
 @kernel(inline=True)
 def _fetch(matrix: View, ahead: int, step: int, steps: int) -> None:
     """Ask for one of `steps` shares of the matrix `ahead` bytes on."""
     share = -(-8 * matrix.size // steps)
-    for offset in range(0, share, 64):
-        prefetch(matrix, ahead + step * share + offset)
+    prefetch_span(matrix, ahead + step * share, share)
 
 
 @kernel(inline=True)
@@ -30,7 +36,7 @@ def _tile(c: View, a: View, b: View, mode: int, tile: Shape, coming: Any, number
     for k in range(len(b)):
         for which in range(3):
             _fetch(matrices[which], aheads[which], number * len(b) + k, count * len(b))
-        sums = add_product(load_whole(a[:, k:], tile.column), load_whole(b[k], tile.row), sums, False)
+        sums = tile_product(sums, a[:, k:], sized(b[k:], (1, tile.width)), False)
     meet_whole(c, sums, mode)
 
 

@@ -6,7 +6,6 @@ import pytest
 from numba.core.errors import TypingError
 
 from numkern import hessenberg, smallblas, spectral
-from numkern._dense.product import multiply_unfused
 
 
 def test_shapes_and_overlap_are_checked():
@@ -49,5 +48,4 @@ def test_layouts_and_dtypes_share_one_compilation():
     a = np.ones((6, 6))
     for other in a, a.T, a[::-1, ::-1], np.broadcast_to(1.0, (6, 6)), a.astype(np.float32), a.astype(int):
         assert smallblas.matmul(other, other)[0, 0] == 6
-    assert len(multiply_unfused.signatures) <= 1
     assert len(smallblas.stacks.any_products.signatures) == 1

@@ -19,7 +19,7 @@ def _frank(rng, n):
 
 FAMILIES = {
     "random": lambda rng, n: scipy.linalg.hessenberg(rng.normal(size=(n, n))),
-    "graded": _random,
+    "truncated": _random,
     "grcar": lambda rng, n: np.triu(np.tril(np.ones((n, n)), 3)) - np.eye(n, k=-1),
     "frank": _frank,
     "companion": lambda rng, n: scipy.linalg.companion(np.r_[1, rng.normal(size=n)]),

@@ -35,7 +35,7 @@ def test_the_backward_error_is_at_most_n_eps(rng, family, n, unit):
 
 
 def test_the_largest_tile_size(rng):
-    h, b = FAMILIES["graded"](rng, 1537) + 70 * np.eye(1537), rng.normal(size=1537)
+    h, b = FAMILIES["truncated"](rng, 1537) + 70 * np.eye(1537), rng.normal(size=1537)
     np.testing.assert_allclose(
         solve_shifted(h, 1j, b).x[:, 0], np.linalg.solve(h - 1j * np.eye(1537), b), atol=1e-14
     )

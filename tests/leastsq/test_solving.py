@@ -1,4 +1,5 @@
 import tracemalloc
+from fractions import Fraction
 
 import mpmath
 import numpy as np
@@ -7,6 +8,7 @@ import pytest
 
 from numkern._core.digest import digest
 from numkern.leastsq import NormalEquations, lstsq
+from numkern.leastsq.wide import interpolate
 
 
 def solved(design, target, summation="pairwise", intercept=False, ridge=0.0, **options):
@@ -102,12 +104,38 @@ def test_fewer_rows_than_columns(rng, gap, decades):
     assert (fit.rank, fit.intercept, fit.rss) == (5 if gap else 4, 0.0, rss)
 
 
+@pytest.mark.parametrize("scale", [2.0**20, 2.0**100, 2.0**190])
+def test_the_rows_gram_matrix_is_not_trusted_beside_a_tiny_column(scale):
+    design = np.array([[1, 0.7, 0.3], [1, 1e-14, 0]]) * [[1 / scale], [scale]]
+    assert interpolate(design, [scale, 0], 1e-10, None) is None
+
+
 def test_very_many_columns_on_few_rows(rng):
     design, target = rng.normal(size=(20, 50_000)), np.c_[rng.normal(size=20), np.zeros(20)]
     np.testing.assert_allclose(lstsq(design, target).coef, np.linalg.pinv(design) @ target, atol=1e-16)
+    design[1] = design[0]
+    with pytest.raises(ValueError, match=r"rows are dependent.*limit is 1 GiB"):
+        lstsq(design, target)
     design[3, 70] = np.nan
     with pytest.raises(ValueError, match="row 3, column 70"):
         lstsq(design, target)
+
+
+@pytest.mark.parametrize("summation", ["row", "pairwise", "double-double"])
+def test_equal_rows_round_alike_and_stay_within_the_noise(rng, summation):
+    for n in rng.choice([100, 256, 700, 3000], 60):
+        value, total = rng.normal(), NormalEquations(1, 1, summation)
+        total.accumulate(np.full((n, 1), value), np.ones(n))
+        sums = total._sums()
+        assert abs(sum(map(Fraction, sums.node[:, 0, 0])) / (int(n) * Fraction(value) ** 2) - 1) <= sums.noise
+
+
+def test_a_constant_column_beside_ones_is_dependent(rng):
+    for n in rng.choice([100, 256, 700, 3000], 60):
+        design, target = np.c_[np.ones(n), np.full(n, rng.normal()), rng.normal(size=n)], rng.normal(size=n)
+        fit = lstsq(design, target)
+        assert fit.rank == 2
+        np.testing.assert_allclose(fit.coef, np.linalg.lstsq(design, target, rcond=None)[0], atol=1e-12)
 
 
 def test_a_rounded_sum_is_still_dependent(rng):
@@ -155,7 +183,7 @@ def test_an_outlier_as_origin_does_not_pass_silently(rng):
     )
 
 
-def test_zero_and_constant_columns_get_zero(rng):
+def test_zero_and_constant_columns_get_zero():
     fit = lstsq(np.c_[np.zeros(50), np.full(50, 0.1), np.arange(50)], 2 * np.arange(50) + 1, intercept=True)
     np.testing.assert_allclose([*fit.coef, fit.intercept, fit.rank], [0, 0, 2, 1, 2], atol=1e-12)
     assert lstsq(np.zeros((3, 1)), [1, 2, 3], ridge=1).coef == 0

@@ -110,7 +110,8 @@ def test_chunking_changes_no_bit(summation, kind, cuts, threads, peek):
     whole.accumulate(*rows(slice(None)))
     for start, stop in itertools.pairwise([0, *sorted(cuts), ROWS]):
         pieces.accumulate(*rows(slice(start, stop)), threads=threads)
-        assert not peek or pieces.gram.shape == (11, 11)
+        if peek:  # reading the sums settles the waiting rows
+            pieces.gram  # noqa: B018
     assert everything(pieces) == everything(whole)
 
 

@@ -25,13 +25,13 @@ def plain_batch(basis, x, mask, q):
     return [np.array(part).T for part in zip(*results)]
 
 
-def plain_column(v, q, gate=1.0):
+def plain_column(v, q):
     for passes in range(2):
         projected = 0.0
         for column in q.T.astype(float):
             projected += (coefficient := column @ v) ** 2
             v = v - coefficient * column
-        if passes or v @ v >= gate * projected:
+        if passes or v @ v >= projected:
             return v / np.linalg.norm(v), np.linalg.norm(v), passes
 
 

@@ -8,8 +8,6 @@ import numpy as np
 from tests.catalog import CASES, committed
 
 PAGE = mmap.PAGESIZE
-_protect = ctypes.CDLL(None).mprotect
-_protect.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
 
 
 def guarded(x, at_end, order):
@@ -18,7 +16,10 @@ def guarded(x, at_end, order):
     inner = -(-x.nbytes // PAGE) * PAGE
     memory = np.frombuffer(mmap.mmap(-1, inner + 2 * PAGE), np.uint8)
     for page in 0, PAGE + inner:
-        assert _protect(memory.ctypes.data + page, PAGE, 0) == 0
+        assert (
+            ctypes.CDLL(None).mprotect(ctypes.c_void_p(memory.ctypes.data + page), ctypes.c_size_t(PAGE), 0)
+            == 0
+        )
     start = PAGE + (inner - x.nbytes) * at_end
     placed = memory[start : start + x.nbytes].view(x.dtype).reshape(x.shape, order=order)
     placed[...] = x

@@ -8,27 +8,11 @@ from hypothesis import strategies as st
 
 from numkern._core.digest import digest
 from tests.catalog import CASES, committed
+from tests.layouts import LAYOUTS
 
 WITH_INPUTS = [name for name, case in CASES.items() if case.inputs()]
 WITH_OUTPUTS = [name for name, case in CASES.items() if case.written]
 REFUSALS = (ValueError, TypeError, np.linalg.LinAlgError)
-
-
-def sliced(x):
-    wide = np.full([2 * n + 1 for n in x.shape], np.nan if x.dtype.kind in "fc" else -99, x.dtype)
-    view = wide[(slice(1, None, 2),) * x.ndim]
-    view[...] = x
-    return view
-
-
-def backwards(x):
-    return np.flip(np.flip(x).copy())
-
-
-def unaligned(x):
-    view = np.zeros(x.nbytes + 1, np.uint8)[1:].view(x.dtype).reshape(x.shape)
-    view[...] = x
-    return view
 
 
 def read_only(x):
@@ -39,7 +23,6 @@ def labelled(x):
     return pd.Series(x) if x.ndim == 1 else pd.DataFrame(x) if x.ndim == 2 else x
 
 
-LAYOUTS = [np.ascontiguousarray, np.asfortranarray, sliced, backwards, unaligned]
 SAME_VALUES = [
     *LAYOUTS,
     read_only,
@@ -64,11 +47,21 @@ OTHER_VALUES = [
 ]
 
 
+#: Changed values may no longer be definite, eigenvalues or in range. Both calls must then be refused alike.
+NEED_THEIR_VALUES = {
+    "smallblas.cholesky",
+    "smallblas.solve_spd",
+    "hessenberg.eigenvectors",
+    "hessenberg.solve_shifted",
+    "hessenberg.tile_update",
+}
+
+
 def outcome(case, arguments):
     try:
         return case.digest(arguments)
     except REFUSALS as refusal:
-        return type(refusal)
+        return refusal
 
 
 @pytest.mark.parametrize("name", WITH_INPUTS)
@@ -93,7 +86,9 @@ def test_other_dtypes_give_the_bits_of_their_values(name, change):
             with np.errstate(over="ignore"):
                 changed[i] = change(clean[i])
             clean[i] = changed[i].astype(clean[i].dtype, order="C")
-    assert outcome(case, changed) == outcome(case, clean)
+    found, expected = outcome(case, changed), outcome(case, clean)
+    assert repr(found) == repr(expected)
+    assert isinstance(found, str) or name.split()[0] in NEED_THEIR_VALUES
 
 
 @pytest.mark.parametrize("name", WITH_INPUTS)

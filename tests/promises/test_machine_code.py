@@ -9,8 +9,8 @@ from tests.support import AVX2, TUNED_NUMBA, needs_avx2, run_python
 
 pytestmark = needs_avx2
 
-UNFUSED = ["_horner", "_four", "sweep_unfused"]
-FUSED = ["sweep_fused", "add_pairwise", "add_exactly", "_dot"]
+UNFUSED = ["_horner", "_four", "sweep", "flat_product", "shaped"]
+FUSED = ["fused sweep", "add_pairwise", "add_exactly", "_dot", "_by_strips"]
 
 
 @pytest.fixture(scope="module")
@@ -19,22 +19,31 @@ def assembly(tmp_path_factory):
         import json
         import numpy as np
         from numkern import leastsq, ortho, smallblas, spectral
+        from numkern._dense.flat import flat_product
         from numkern._dense.product import multiply_fused
         from numkern._dense.sweep import sweep
         from numkern.leastsq.blocks import add_exactly, add_pairwise
         from numkern.ortho.dot import _dot
+        from numkern.ortho.strips import _by_strips
+        from numkern.smallblas.shaped import shaped_kernel
         from numkern.smallblas.tiles import _four
         from numkern.spectral.evaluate import _horner
 
-        a = np.eye(4)
+        a, big = np.eye(4), np.eye(32)
         spectral.horner([1], [1]), smallblas.mmm_1x4(a[0], a, np.empty(4)), smallblas.matmul(a, a)
         multiply_fused(a.copy(), a, a, 0), ortho.dot_widen(*a[:2].astype("f4"))
+        ortho.orthonormalize_col(np.ones(4), a[:, :1])
+        shaped = shaped_kernel(32, 32, 32, 0, *[big.strides] * 3)
+        shaped(big.copy(), big, big, 0)
         for summation in "pairwise", "double-double":
             leastsq.NormalEquations(1, 1, summation).gram
-        sweep_unfused = sweep_fused = sweep
-        kernels = {{name: globals()[name] for name in {UNFUSED + FUSED}}}
-        signatures = {{name: k.signatures[name == "sweep_fused"] for name, k in kernels.items()}}
-        print(json.dumps({{name: k.inspect_asm(signatures[name]) for name, k in kernels.items()}}))
+
+        def text(name):
+            compiled, fused = globals()[name.removeprefix("fused ")], name.startswith("fused ")
+            wanted = [s for s in compiled.signatures if getattr(s[-1], "literal_value", False) == fused]
+            return compiled.inspect_asm(wanted[0])
+
+        print(json.dumps({{name: text(name) for name in {UNFUSED + FUSED}}}))
     """
     return json.loads(run_python(code, env={**AVX2, "NUMBA_CACHE_DIR": tmp_path_factory.mktemp("cache")}))
 

@@ -12,7 +12,7 @@ from hypothesis.extra.numpy import mutually_broadcastable_shapes
 
 from numkern import smallblas
 from numkern.smallblas import fixed_matmul, fixed_matvec, matmul, matvec, stacks
-from tests.promises.test_input import LAYOUTS
+from tests.layouts import LAYOUTS, sliced
 from tests.smallblas.plain import plain_product
 from tests.support import TUNED_NUMBA, assert_same_bits
 
@@ -73,7 +73,7 @@ def test_large_products_have_the_plain_bits(rng, size, op):
     expected = plain_product(a, b, c, op)
     for orders in itertools.product("CF", repeat=3):
         assert_same_bits(matmul(*(np.array(x, order=o) for x, o in zip((a, b, c), orders)), op), expected)
-    assert_same_bits(matmul(*map(LAYOUTS[2], (a, b, c)), op), expected)
+    assert_same_bits(matmul(*map(sliced, (a, b, c)), op), expected)
 
 
 @pytest.mark.parametrize(
@@ -93,7 +93,7 @@ def test_large_float32_and_scattered_operands_have_the_plain_bits(rng, shapes):
     a, b = (rng.normal(size=shape).astype(np.float32) for shape in shapes)
     c = rng.normal(size=(a @ b).shape)
     expected = plain_product(a.astype(float), b.astype(float), c, "-=")
-    forms = [np.array, np.asfortranarray, transposed, LAYOUTS[2], lambda x: np.asfortranarray(x, float)]
+    forms = [np.array, np.asfortranarray, transposed, sliced, lambda x: np.asfortranarray(x, float)]
     for left, right in itertools.product(forms, repeat=2):
         assert_same_bits(matmul(left(a), right(b), c.copy(), "-="), expected)
 
@@ -138,7 +138,7 @@ def test_a_busy_long_product_is_cut_into_blocks_with_the_same_bits(rng, monkeypa
 )
 def test_a_busy_shape_gets_its_own_kernel_with_the_same_bits(rng, monkeypatch, size, layouts, op):
     monkeypatch.setattr(stacks, "_REPAYS_COMPILING", 0.0)
-    (m, k, n), laid = size, {"C": np.array, "T": transposed, "S": LAYOUTS[2]}
+    (m, k, n), laid = size, {"C": np.array, "T": transposed, "S": sliced}
     shapes = ((min(4000, 10**6 // (m * k * n)), *shape) for shape in ((m, k), (k, n), (m, n)))
     a, b, out = (laid[layout](rng.normal(size=shape)) for layout, shape in zip(layouts, shapes))
     route = stacks.route(m, k, n, OPS.index(op), *(x.strides[1:] for x in (out, a, b)))
