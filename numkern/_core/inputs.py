@@ -90,6 +90,8 @@ def _compiled_converted(value: Any, dtype: Any, name: Any) -> Any:
         raise TypingError(f"{_label(name)} must hold {expected}, got {value}")
     if isinstance(value, types.Array) and item == wanted:
         return lambda value, dtype, name: value
+    if getattr(value, "layout", None) == "F":  # Numba converts in C order, wherever the items lie
+        return lambda value, dtype, name: value.T.astype(dtype).T
     return lambda value, dtype, name: np.asarray(value).astype(dtype)
 
 

@@ -13,12 +13,12 @@ from numkern._dense.sweep import meet, start
 from numkern._dense.workspace import LINE
 
 #: Eight sums hide the adder's latency, at the speed at which the matrix can arrive.
-ONE_ROW, TWO_ROWS, FOUR_ROWS = (Shape(rows, max(WIDTH, 8 // rows)) for rows in (1, 2, 4))
+ONE_ROW, TWO_ROWS, FOUR_ROWS, EIGHT_ROWS = (Shape(rows, max(WIDTH, 8 // rows)) for rows in (1, 2, 4, 8))
 _HALF_SQUARE = Shape(WIDTH, min(WIDTH, 4))
 #: The sums that wait in the first cache level, and the rows that are read side by side meanwhile.
 _STAGED, _STREAMS = 4096, 4
 #: Up to this many bytes the matrix is expected in some cache.
-_CACHED = 8 << 20
+_CACHED = 24 << 20
 _BYTES_AHEAD = 384
 
 
@@ -60,7 +60,7 @@ def turned_product(sums: Lanes, x: View, a: View, fused: Constant) -> Lanes:
 
 @kernel(inline=True)
 def _meet_either_way(c: Matrix, sums: Lanes, mode: int) -> None:
-    if sums.shape.rows > 1 and sums.shape.width == WIDTH >= sums.shape.rows and is_dense(c.T):
+    if 1 < sums.shape.rows <= _HALF_SQUARE.width and sums.shape.width == WIDTH and is_dense(c.T):
         square = scratch(WIDTH, WIDTH, np.float64)
         store_whole(square, sums)
         store_whole(square, load_whole(square, SQUARE).T)

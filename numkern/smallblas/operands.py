@@ -8,7 +8,7 @@ from numba.core.errors import TypingError
 from numkern._core.compiler import by_type, kernel
 from numkern._core.errors import InputError
 from numkern._core.overlap import overlaps, repeats
-from numkern._core.views import Stack, View
+from numkern._core.views import AnyStack, Stack, View
 from numkern._dense.sweep import ADD, ASSIGN, SUBTRACT
 
 _MODES = {"=": ASSIGN, "+=": ADD, "-=": SUBTRACT}
@@ -46,7 +46,7 @@ def check_memory(out: View, a: View, b: View) -> None:
 
 
 @kernel
-def check_stacks(c: Stack, a: Stack, b: Stack) -> None:
+def check_stacks(c: Stack, a: AnyStack, b: Stack) -> None:
     count = len(b) if len(a) == 1 else len(a)
     if a.shape[2] != b.shape[1] or len(b) not in (1, count):
         raise InputError("a of shape {} cannot multiply b of shape {}", a.shape, b.shape)

@@ -19,10 +19,10 @@ from numkern._core.views import View, as_column
 from numkern._dense.product import spread_product
 from numkern._dense.sweep import ASSIGN
 from numkern.smallblas.batches import CONVERTED_AT_ONCE, Batches, batch_shape
-from numkern.smallblas.operands import NEEDS_OUT, mode_of
+from numkern.smallblas.operands import NEEDS_OUT, check_stacks, mode_of
 from numkern.smallblas.skinny import is_skinny, skinny_products
 from numkern.smallblas.stacks import any_products, route
-from numkern.smallblas.staging import is_scattered, staged_products
+from numkern.smallblas.staging import is_scattered, staged_products, widening
 
 Axes = tuple[int, ...]
 
@@ -191,10 +191,37 @@ def _columns(c: View, a: View, x: View, mode: int) -> None:
     any_products(as_column(c), a, as_column(x), mode)
 
 
+@kernel(inline=True)
+def _single_columns(c: View, a: View, x: View, mode: int) -> None:
+    check_stacks(as_column(c), a, as_column(x))
+    if len(c):
+        widening(as_column(c).T, as_column(x).T, a.T, mode)
+
+
+def _is_read_in_place(a: Any, x: Any) -> bool:
+    return (
+        getattr(a, "dtype", None) == types.float32
+        and a.ndim == 2
+        and a.layout in "CF"
+        and getattr(x, "ndim", 0) == 1
+    )
+
+
+@by_type
+def _matrices(a: Any, x: Any) -> Any:
+    return (lambda a, x: a) if _is_read_in_place(a, x) else (lambda a, x: converted(a, FLOAT64, "a"))
+
+
+@by_type
+def _times_vectors(c: Any, a: Any, x: Any, mode: Any) -> Any:
+    chosen = _single_columns if a.dtype == types.float32 else _columns
+    return lambda c, a, x, mode: chosen(c, a, x, mode)
+
+
 def _compiled_matvec(a: Any, x: Any, out: Any = None, op: str = "=") -> Array:
-    left, right, mode = converted(a, FLOAT64, "a"), converted(x, FLOAT64, "x"), mode_of(op)
+    left, right, mode = _matrices(a, x), converted(x, FLOAT64, "x"), mode_of(op)
     result = _compiled_result(left, right, True, out, mode)
-    _columns(result, left, right, mode)
+    _times_vectors(result, left, right, mode)
     return result
 
 

@@ -1,16 +1,16 @@
-"""Products of a large matrix with two to four vectors, which Python callers compile only on demand."""
+"""Products of a large matrix with two to eight vectors, which Python callers compile only on demand."""
 
 from numkern._core.compiler import jittable, kernel
 from numkern._core.target import WIDTH
 from numkern._core.views import Matrix, Stack, is_dense
-from numkern._dense.flat import FOUR_ROWS, TWO_ROWS, flat_product, suits_flat
+from numkern._dense.flat import EIGHT_ROWS, FOUR_ROWS, TWO_ROWS, flat_product, suits_flat
 from numkern._dense.product import FITS_UNPACKED, multiply_unfused, oriented
 from numkern.smallblas.operands import check_stacks, item
 
 
 @jittable()
 def is_skinny(m: int, k: int, n: int) -> bool:
-    return 1 < min(m, n) <= FOUR_ROWS.rows and k * max(m, n) > FITS_UNPACKED
+    return 1 < min(m, n) <= EIGHT_ROWS.rows and k * max(m, n) > FITS_UNPACKED
 
 
 @kernel(inline=True)
@@ -27,12 +27,14 @@ def _skinny(c: Matrix, a: Matrix, b: Matrix, mode: int) -> None:
     c, a, b = oriented(c, a, b)
     if _turning_pays(c, a, b):
         c, a, b = c.T, b.T, a.T
-    if len(c) > FOUR_ROWS.rows or not suits_flat(b):
+    if len(c) > (FOUR_ROWS.rows if is_dense(b) else EIGHT_ROWS.rows) or not suits_flat(b):
         multiply_unfused(c, a, b, mode)
     elif len(c) == TWO_ROWS.rows:
         flat_product(c, a, b, mode, TWO_ROWS, False)
-    else:
+    elif len(c) <= FOUR_ROWS.rows:
         flat_product(c, a, b, mode, FOUR_ROWS, False)
+    else:
+        flat_product(c, a, b, mode, EIGHT_ROWS, False)
 
 
 @kernel

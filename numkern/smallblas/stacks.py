@@ -8,9 +8,11 @@ from typing import Any
 from numkern._core.cache import is_stored
 from numkern._core.compiler import kernel
 from numkern._core.inputs import Array
+from numkern._core.lanes import Shape, full
 from numkern._core.overlap import check_apart
-from numkern._core.tile import NARROW_TILE
-from numkern._core.views import Stack, dense, is_dense
+from numkern._core.tile import NARROW_TILE, tile_product
+from numkern._core.views import Matrix, Stack, dense, is_dense, sized
+from numkern._dense.fixed import meet_whole
 from numkern._dense.product import TERM_COST, multiply_unfused
 from numkern._dense.sweep import update_tile
 from numkern.smallblas.operands import check_stacks, item
@@ -25,12 +27,29 @@ _REPAYS_COMPILING, _REPAYS_LOADING = 100e6, 2e6
 _LARGEST = 96
 #: One product is cut into a stack when a side of its output is this long, and the other sizes this short.
 _LONG, _SHORT = 2048, 16
+#: What it costs to start one tile and one general product, in scalar terms.
+_TILE_START, _PRODUCT_START = 16, 60
+_ONE = Shape(1, 1)
+
+
+@kernel(inline=True)
+def _item_by_item(c: Matrix, a: Matrix, b: Matrix, mode: int) -> None:
+    for i in range(len(c)):
+        for j in range(c.shape[1]):
+            meet_whole(
+                c[i:, j:], tile_product(full(_ONE, 0.0), a[i:], sized(b[:, j:], (len(b), 1)), False), mode
+            )
 
 
 @kernel
 def any_products(c: Stack, a: Stack, b: Stack, mode: int) -> None:
     check_stacks(c, a, b)
-    if c.size and c.shape[1] <= NARROW_TILE.rows and c.shape[2] <= NARROW_TILE.width and is_dense(b):
+    (_, m, n), k = c.shape, b.shape[1]
+    one_tile = m <= NARROW_TILE.rows and n <= NARROW_TILE.width and is_dense(b)
+    if m * n * (k + 2) <= 2 * k + (_TILE_START if one_tile else _PRODUCT_START):
+        for s in range(len(c) if c.size else 0):
+            _item_by_item(c[s], item(a, s), item(b, s), mode)
+    elif one_tile:
         for s in range(len(c)):
             update_tile(c[s], item(a, s), dense(item(b, s)), mode, NARROW_TILE, False)
     else:

@@ -56,7 +56,7 @@ def _direct(c: Array, a: Array, b: Array, mode: int) -> None:
 
 
 @kernel
-def _widening(c: Matrix, x: Matrix, b: AnyMatrix, mode: int) -> None:
+def widening(c: Matrix, x: Matrix, b: AnyMatrix, mode: int) -> None:
     """One row times a float32 matrix, which is read where it lies."""
     flat_product(c, x, b, mode, ONE_ROW, False)
 
@@ -68,9 +68,9 @@ def _is_dense_single(x: Array) -> bool:
 def _one(c: Array, a: Array, b: Array, mode: int) -> None:
     """A stack of one. A large matrix of another dtype is halved until its copies are small."""
     if c.shape[1] == 1 and _is_dense_single(b):
-        _widening(c[0], a[0].astype(FLOAT64, copy=False), b[0], mode)
+        widening(c[0], a[0].astype(FLOAT64, copy=False), b[0], mode)
     elif c.shape[2] == 1 and _is_dense_single(a):
-        _widening(c[0].T, b[0].T.astype(FLOAT64, copy=False), a[0].T, mode)
+        widening(c[0].T, b[0].T.astype(FLOAT64, copy=False), a[0].T, mode)
     elif a.dtype != FLOAT64 and a.size > CONVERTED_AT_ONCE and (half := a.shape[1] // 2) >= TILE.rows:
         for rows in slice(half), slice(half, None):
             _one(c[:, rows], a[:, rows], b, mode)

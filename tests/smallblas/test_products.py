@@ -19,6 +19,11 @@ from tests.support import TUNED_NUMBA, assert_same_bits
 OPS = ["=", "+=", "-="]
 
 
+@numba.njit
+def compiled_matvec(a, x, y):
+    return matvec(a, x, y, "-=")
+
+
 def transposed(x):
     return x.swapaxes(-1, -2).copy().swapaxes(-1, -2)
 
@@ -64,6 +69,7 @@ def test_stacks_broadcast_with_the_plain_bits(batches, sizes, layouts, op, threa
         (2203, 9, 3),
         (1501, 17, 2),
         (13, 3, 5001),
+        (7, 61, 203),
     ],
 )
 @pytest.mark.parametrize("op", OPS)
@@ -212,6 +218,16 @@ def test_fixed_products_in_a_loop_count_no_references(rng, m, k, n, op, turn):
         assert not re.search(r"call void @NRT_decref", body)
     with pytest.raises(ValueError, match="must have shapes"):
         loop(given, b, c[:, 1:].copy())
+
+
+@pytest.mark.parametrize("shape", [(0, 3), (3, 0), (1, 5), (5, 1), (37, 53)])
+def test_float32_matrices_inside_njit(rng, shape):
+    a, x, y = rng.random(shape, np.float32), rng.random(shape[1]), rng.random(shape[0])
+    expected = plain_product(a.astype(float), x[:, None], y[:, None], "-=")
+    for layout in np.array, np.asfortranarray, sliced:
+        assert_same_bits(compiled_matvec(layout(a), x, y.copy()), expected[:, 0])
+    with pytest.raises(ValueError, match="cannot multiply"):
+        compiled_matvec(a, np.r_[x, 1], y)
 
 
 def test_fixed_sizes_have_a_limit():
