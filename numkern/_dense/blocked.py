@@ -14,6 +14,13 @@ from numkern._dense.workspace import LINE, carve, room_for
 _DEPTH, _COLUMNS, _ROWS = 256, 192, 1008
 #: The items that are turned at once for a few rows.
 _TURNED = 4096
+_COMPACT = 512
+
+
+@kernel(inline=True)
+def _is_compact(rows: Matrix) -> bool:
+    """Whether rows lie so close that a copy would be no easier to read."""
+    return 0 < rows.strides[0] < _COMPACT and rows.strides[1] == 8
 
 
 @kernel(inline=True)
@@ -46,13 +53,13 @@ def _blocks(
         for p in range(0, k if bottom > 0 else 0, _DEPTH):
             source = b[p : p + depth, j : j + columns]
             panel = dense(source)
-            if not (few_rows and is_dense(source)):
+            if not (is_dense(source) and (few_rows or _is_compact(source))):
                 panel = packed[: len(source), : source.shape[1]]
                 copy(panel, source)
             step = mode if k == depth or mode >= CONTINUE else CONTINUE if p else ASSIGN
             for i in range(0, bottom, height):
                 left, first = a[i : i + height, p : p + depth], max(0, i + diagonal - j) & -LINE
-                if columns > 2 * TILE.width and not few_rows:
+                if columns > 2 * TILE.width and not (few_rows or _is_compact(left.T)):
                     copy(strip[: len(left), : len(source)], left)
                     left = strip[: len(left)]
                 sweep(sums[i:, first:], left, panel[:, first:], step, fused)

@@ -15,10 +15,10 @@ from numkern._dense.workspace import LINE
 #: Eight sums hide the adder's latency, at the speed at which the matrix can arrive.
 ONE_ROW, TWO_ROWS, FOUR_ROWS, EIGHT_ROWS = (Shape(rows, max(WIDTH, 8 // rows)) for rows in (1, 2, 4, 8))
 _HALF_SQUARE = Shape(WIDTH, min(WIDTH, 4))
-#: The sums that wait in the first cache level, and the rows that are read side by side meanwhile.
-_STAGED, _STREAMS = 4096, 4
+#: The sums that wait in cache, and the rows that are read side by side meanwhile.
+_STAGED, _STREAMS = 16384, 4
 #: Up to this many bytes the matrix is expected in some cache.
-_CACHED = 24 << 20
+_CACHED = 16 << 20
 _BYTES_AHEAD = 384
 
 
@@ -29,13 +29,16 @@ def _is_stream(rows: View, size: int) -> bool:
 
 
 @kernel(inline=True)
-def _fetch(rows: View, p: int, step: int, stream: bool) -> None:
-    """Prefetch for a loop that reads `step` columns of `rows` at a time, and is at column `p`."""
+def _fetch(rows: View, p: int, step: int, stream: bool, ahead: int) -> None:
+    """Prefetch for a loop that reads `step` columns of `rows` at a time, and is at column `p`.
+
+    Without a `stream`, each row is fetched `ahead` bytes on.
+    """
     if stream:
         prefetch_span(rows[len(rows) :], len(rows) * p * rows.itemsize, len(rows) * step * rows.itemsize)
     else:
         for row in range(len(rows)):
-            prefetch(rows[row, p:], _BYTES_AHEAD)
+            prefetch(rows[row, p:], ahead)
 
 
 @kernel(inline=True)
@@ -83,7 +86,7 @@ def _by_rows(c: Matrix, x: Matrix, b: View, size: int, mode: int, tile: Shape, f
         for k in range(_STREAMS):
             store_whole(weights[:, k:], load(x[:, p + k :], tile.column))
         for q in range(0, edge, tile.width):
-            _fetch(rows, q, tile.width, stream)
+            _fetch(rows, q, tile.width, stream, _STREAMS * b.strides[0] if size > _CACHED else _BYTES_AHEAD)
             whole = sized(rows[:, q:], (_STREAMS, tile.width))
             store_whole(staging[:, q:], tile_product(load_whole(staging[:, q:], tile), weights, whole, fused))
         if edge < b.shape[1]:
@@ -101,7 +104,7 @@ def _by_columns(c: Matrix, x: DenseMatrix, a: View, mode: int, tile: Shape, fuse
         sums, rows = start(c[:, j:], mode, tile), sized(a[j:], (tile.width, LINE))
         edge = a.shape[1] & -LINE if len(a) - j >= tile.width else 0
         for p in range(0, edge, LINE):
-            _fetch(rows, p, LINE, stream)
+            _fetch(rows, p, LINE, stream, _BYTES_AHEAD)
             sums = turned_product(sums, x[:, p:], sized(rows[:, p:], rows.shape), fused)
         if edge < a.shape[1]:
             sums = turned_product(sums, x[:, edge:], a[j:, edge:], fused)

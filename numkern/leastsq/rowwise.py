@@ -9,10 +9,11 @@ from numkern._core.compiler import jittable, kernel
 from numkern._core.errors import InputError
 from numkern._core.inputs import FLOAT64, Array, converted, numbers, output, ranked
 from numkern._core.lanes import to_bits
+from numkern._core.memory import load, prefetch, store
 from numkern._core.overlap import check_apart, overlaps, repeats
 from numkern._core.threads import LONGEST_TASK, is_brief, spread
-from numkern._core.tile import TILE
-from numkern._core.views import AnyMatrix, Matrix, View, is_dense
+from numkern._core.tile import TILE, VECTOR
+from numkern._core.views import AnyMatrix, Matrix, View, dense, is_dense
 from numkern._dense.blocked import blocked_product
 from numkern._dense.copying import copy
 from numkern._dense.product import TERM_COST, multiply_unfused
@@ -23,7 +24,7 @@ from numkern.leastsq.chunks import as_columns, columns
 #: Rows of about this many numbers stay in cache from the Gram update to the cross term's.
 _CACHED = 1 << 15
 _CONVERTED_AT_ONCE = 1 << 20
-_WORTH_HALVING = 24
+_WORTH_HALVING, _BYTES_AHEAD = 24, 2048
 
 
 @kernel(inline=True)
@@ -52,10 +53,24 @@ def _is_symmetric(a: Matrix) -> bool:
     return differences == 0
 
 
+@kernel(inline=True)
+def _one_column(gram: Matrix, cross: Matrix, design: Matrix, target: Matrix) -> None:
+    """Each row waits for the adder, so both sums go through it side by side."""
+    square, products = gram[0, 0], load(cross, VECTOR)
+    for row in range(len(design)):
+        prefetch(target[row], _BYTES_AHEAD)
+        d = design[row, 0]
+        square, products = square + d * d, products + d * load(dense(target)[row], VECTOR)
+    gram[0, 0] = square
+    store(cross, products)
+
+
 @kernel
 def _accumulate(gram: Matrix, cross: Matrix, design: Matrix, target: Matrix, start: int, stop: int) -> None:
     """Update rows `start` to `stop` of both sums."""
     _check(gram, cross, design, target)
+    if len(gram) == 1 and 0 < target.shape[1] <= VECTOR.width and is_dense(target):
+        return _one_column(gram, cross, design, target)
     if not is_dense(gram):
         gram = gram.T  # the update is symmetric
     m, own = len(gram), gram[start:stop, start:stop]

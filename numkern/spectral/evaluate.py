@@ -9,7 +9,7 @@ from numkern._core.across import any_lane
 from numkern._core.compiler import jittable, kernel
 from numkern._core.errors import InputError
 from numkern._core.inputs import COMPLEX128, FLOAT64, Array, converted, integer, output, ranked, real
-from numkern._core.memory import load, load_whole, store, store_whole
+from numkern._core.memory import load, load_whole, prefetch_span, store, store_whole
 from numkern._core.overlap import check_apart, overlaps
 from numkern._core.views import Complexes, Vector, View, scratch
 from numkern.spectral.bounds import limits
@@ -20,6 +20,7 @@ from numkern.spectral.run import Run, mirror_of
 
 # Rough nanoseconds for each point, to decide on threads.
 PHASE_COST, STEP_COST = 1.0, 0.08
+_BYTES_AHEAD = 2048
 
 
 @kernel
@@ -87,6 +88,8 @@ def _horner(amps: Complexes, z: Complexes, out: Complexes) -> None:
     for block in range(0, len(z), BLOCK):
         points, sums = z[block : block + BLOCK], out[block : block + BLOCK]
         for i in range(0, len(points), PASS.width):
+            prefetch_span(points[i:], _BYTES_AHEAD, 16 * PASS.width)
+            prefetch_span(sums[i:], _BYTES_AHEAD, 16 * PASS.width)
             re, im = load(points[i:], PASS)
             store_whole(work[0, i:], re)
             store_whole(work[1, i:], im)

@@ -28,7 +28,17 @@ def plain_loop(gram, cross, design, target):
 
 @pytest.mark.parametrize(
     ("n", "m", "p"),
-    [(0, 3, 1), (5, 0, 2), (97, 1, 1), (700, 8, 0), (5000, 13, 3), (600, 131, 20), (90, 1013, 1)],
+    [
+        (0, 3, 1),
+        (5, 0, 2),
+        (97, 1, 1),
+        (97, 1, 2),
+        (97, 1, 9),
+        (700, 8, 0),
+        (5000, 13, 3),
+        (600, 131, 20),
+        (90, 1013, 1),
+    ],
 )
 @pytest.mark.parametrize("threads", [1, 3])
 @pytest.mark.parametrize("order", "CF")
@@ -70,7 +80,7 @@ def test_pairwise_is_fused_chains_joined_by_a_binary_tree(rng):
 
 
 @pytest.mark.parametrize("intercept", [False, True])
-def test_double_double_keeps_thirty_digits(rng, intercept):
+def test_double_double_keeps_twenty_nine_digits(rng, intercept):
     x = 1e3 + rng.normal(size=(1500, 2)) * [1e4, 1]
     total = NormalEquations(1, 1, "double-double", intercept)
     total.accumulate(x[:, :1], x[:, 1])
