@@ -13,6 +13,8 @@ ASSIGN, ADD, SUBTRACT, CONTINUE, DEDUCT = range(5)
 #: The hardware does not foresee the next rows of an output when they are this many bytes apart.
 _FAR_APART = 2500
 _BYTES_AHEAD = 512
+#: Nor does it follow the masked stores of short rows.
+_CLOSE, _CLOSE_AHEAD = 256, 4096
 
 
 @kernel(inline=True)
@@ -55,6 +57,8 @@ def sweep(out: Matrix, a: Matrix, b: View, mode: int, fused: Constant) -> None:
     c, i, columns = out[: len(a)], 0, out.shape[1]
     few_rows = SMALL_TILE.rows if columns > VECTOR.width or SMALL_TILE.rows < TILE.rows else 0
     while len(c) - i > few_rows:
+        if 0 < c.strides[0] <= _CLOSE:
+            prefetch_span(c[i], _CLOSE_AHEAD, TALL_TILE.rows * c.strides[0])
         j = 0
         while columns - j > NARROW_TILE.width:
             if c.strides[0] > _FAR_APART:

@@ -1,6 +1,5 @@
 """`accumulate`: the bare row-order update of a Gram matrix and a cross term."""
 
-import functools
 from typing import Any
 
 from numpy.typing import ArrayLike
@@ -11,8 +10,8 @@ from numkern._core.inputs import FLOAT64, Array, converted, numbers, output, ran
 from numkern._core.lanes import to_bits
 from numkern._core.memory import load, prefetch, store
 from numkern._core.overlap import check_apart, overlaps, repeats
-from numkern._core.threads import LONGEST_TASK, is_brief, spread
-from numkern._core.tile import TILE, VECTOR
+from numkern._core.threads import LONGEST_TASK, is_brief, spread, team
+from numkern._core.tile import VECTOR
 from numkern._core.views import AnyMatrix, Matrix, View, dense, is_dense
 from numkern._dense.blocked import blocked_product
 from numkern._dense.copying import copy
@@ -24,6 +23,7 @@ from numkern.leastsq.chunks import as_columns, columns
 #: Rows of about this many numbers stay in cache from the Gram update to the cross term's.
 _CACHED = 1 << 15
 _CONVERTED_AT_ONCE = 1 << 20
+_FEWEST_COLUMNS = 48
 _WORTH_HALVING, _BYTES_AHEAD = 24, 2048
 
 
@@ -66,34 +66,50 @@ def _one_column(gram: Matrix, cross: Matrix, design: Matrix, target: Matrix) -> 
 
 
 @kernel
-def _accumulate(gram: Matrix, cross: Matrix, design: Matrix, target: Matrix, start: int, stop: int) -> None:
-    """Update rows `start` to `stop` of both sums."""
+def _check_and_halve(gram: Matrix, cross: Matrix, design: Matrix, target: Matrix) -> bool:
+    """Whether to sum one triangle. A product commutes exactly, so a symmetric `gram` stays so."""
     _check(gram, cross, design, target)
+    return len(design) >= _WORTH_HALVING and len(gram) > LINE and _is_symmetric(gram)
+
+
+@kernel
+def _update(
+    gram: Matrix, cross: Matrix, design: Matrix, target: Matrix, halved: bool, start: int, stop: int
+) -> None:
+    """Columns `start` to `stop` of `gram`, with their mirror image if `halved`, and those rows of `cross`."""
     if len(gram) == 1 and 0 < target.shape[1] <= VECTOR.width and is_dense(target):
         return _one_column(gram, cross, design, target)
     if not is_dense(gram):
         gram = gram.T  # the update is symmetric
-    m, own = len(gram), gram[start:stop, start:stop]
-    # A product commutes exactly, so a symmetric block stays so, and needs only its upper strips.
-    halved = len(design) >= _WORTH_HALVING and len(own) > LINE and _is_symmetric(own)
-    step = max(256, _CACHED // max(1, m))
-    for row in range(0, len(design), step):
+    strip, step = gram[:, start:stop], max(256, _CACHED // max(1, len(gram)))
+    for row in range(0, len(design) if start < stop else 0, step):
         rows = design[row : row + step]
-        multiply_unfused(gram[start:stop, :start], rows[:, start:stop].T, rows[:, :start], CONTINUE)
+        own = rows[:, start:stop]
+        top = start if halved else len(gram)
+        multiply_unfused(strip[:top], rows[:, :top].T, own, CONTINUE)
         if halved:
-            blocked_product(
-                gram[start:stop, start:], rows[:, start:stop].T, rows[:, start:], CONTINUE, True, False
-            )
-        else:
-            multiply_unfused(gram[start:stop, start:], rows[:, start:stop].T, rows[:, start:], CONTINUE)
-        multiply_unfused(cross[start:stop].T, target[row : row + step].T, rows[:, start:stop], CONTINUE)
-    for i in range(LINE, len(own) if halved else 0, LINE):
-        copy(own[i : i + LINE, :i], own[:i, i : i + LINE].T)
+            blocked_product(strip[start:stop], own.T, own, CONTINUE, True, False)
+        multiply_unfused(cross[start:stop].T, target[row : row + step].T, own, CONTINUE)
+    for i in range(start, stop if halved else start, LINE):
+        copy(gram[i : i + LINE, :i], gram[:i, i : i + LINE].T)
+
+
+@kernel
+def _accumulate(gram: Matrix, cross: Matrix, design: Matrix, target: Matrix) -> None:
+    _update(gram, cross, design, target, _check_and_halve(gram, cross, design, target), 0, len(gram))
+
+
+def _shared(arrays: tuple[Array, ...], nanoseconds: float, threads: int | None) -> None:
+    """Give each thread whole cache lines of columns, with about equal numbers of sums."""
+    m, halved = len(arrays[0]), _check_and_halve(*arrays)
+    workers = max(1, min(team(threads, nanoseconds), m // _FEWEST_COLUMNS))
+    cuts = [int(m * (i / workers) ** (0.5 if halved else 1)) // LINE * LINE for i in range(workers)] + [m]
+    spread(lambda i, j: _update(*arrays, halved, cuts[i], cuts[j]), workers, nanoseconds, workers, even=True)
 
 
 @kernel(inline=True)
 def _whole(gram: Matrix, cross: View, design: Matrix, target: View) -> None:
-    _accumulate(gram, columns(cross), design, columns(target), 0, len(gram))
+    _accumulate(gram, columns(cross), design, columns(target))
 
 
 def _compiled(gram: Array, cross: Array, design: Any, target: Any) -> None:
@@ -134,7 +150,7 @@ def accumulate(
     (rows, m), p = d.shape, r.shape[1]
     each_row, clean = TERM_COST * m * (m / 2 + p + 8), d.dtype is r.dtype is FLOAT64
     if (clean and is_brief(threads, rows * each_row)) or not rows:
-        return _accumulate(*sums, d.astype(FLOAT64, copy=False), r.astype(FLOAT64, copy=False), 0, m)
+        return _accumulate(*sums, d.astype(FLOAT64, copy=False), r.astype(FLOAT64, copy=False))
     if len(r) != rows:
         raise InputError(_SHAPES, d.shape, r.shape, sums[0].shape, sums[1].shape)
     check_apart(sums[0], "gram", design=d, target=r)
@@ -142,4 +158,4 @@ def accumulate(
     step = max(256, int(LONGEST_TASK / (each_row + 1)) if clean else _CONVERTED_AT_ONCE // (m + p + 1))
     for row in range(0, rows, step):
         some = [given[row : row + step].astype(FLOAT64, copy=False) for given in (d, r)]
-        spread(functools.partial(_accumulate, *sums, *some), m, len(some[0]) * each_row, threads, TILE.width)
+        _shared((*sums, *some), len(some[0]) * each_row, threads)

@@ -51,11 +51,8 @@ def _plan(op: str, c: Axes, a: Axes, b: Axes, *strides: Axes) -> tuple[int, Any,
 
 def _small_as_float64(x: Array, uses: int) -> Array:
     """A matrix whose items are each used several times repays a copy that leaves the cache."""
-    return (
-        x.astype(FLOAT64, copy=False)
-        if x.size <= (CONVERTED_AT_ONCE if x.ndim == 2 and uses > 1 else _TINY)
-        else x
-    )
+    most = CONVERTED_AT_ONCE if x.ndim == 2 and uses > 1 else _TINY
+    return x.astype(FLOAT64, copy=False) if x.size <= most else x
 
 
 def _multiply(c: Array, a: Array, b: Array, op: str, threads: int | None) -> None:
@@ -71,17 +68,10 @@ def _multiply(c: Array, a: Array, b: Array, op: str, threads: int | None) -> Non
     if direct and a.dtype is b.dtype is FLOAT64 and (threads is None or checked_threads(threads) == 1):
         return way.kernel_for(count)(c, a, b, mode)
     check_apart(c, a=a, b=b)
-    if (
-        c.size
-        and c.shape[:-2] == a.shape[:-2] == b.shape[:-2]
-        and c.ndim <= 3
-        and is_brief(threads, nanoseconds)
-    ):
-        return (
-            staged_products(c, a, b, mode)
-            if c.ndim == 3
-            else staged_products(c[None], a[None], b[None], mode)
-        )
+    alike = c.ndim <= 3 and c.shape[:-2] == a.shape[:-2] == b.shape[:-2]
+    if alike and c.size and is_brief(threads, nanoseconds):
+        c, a, b = (c, a, b) if c.ndim == 3 else (c[None], a[None], b[None])
+        return staged_products(c, a, b, mode)
     batches, workers = Batches(c, a, b), team(threads, nanoseconds)
 
     def whole_matrices(start: int, stop: int) -> None:

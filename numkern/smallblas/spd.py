@@ -24,7 +24,7 @@ from numkern.smallblas.spd_kernels import (
 )
 
 #: Above this order, threads share each matrix of a short stack.
-_THREADED_ORDER = 512
+_THREADED_ORDER = 1100
 #: How far a[i, j] and a[j, i] may differ, relative to sqrt(a[i, i] a[j, j]), by the precision they came in.
 _ASYMMETRY, _SINGLE_ASYMMETRY = 2.0**-30, 2.0**-14
 

@@ -9,6 +9,7 @@ from numkern._core.cache import is_stored
 from numkern._core.compiler import kernel
 from numkern._core.inputs import Array
 from numkern._core.lanes import Shape, full
+from numkern._core.memory import prefetch_span
 from numkern._core.overlap import check_apart
 from numkern._core.tile import NARROW_TILE, tile_product
 from numkern._core.views import Matrix, Stack, dense, is_dense, sized
@@ -29,6 +30,7 @@ _LARGEST = 96
 _LONG, _SHORT = 2048, 16
 #: What it costs to start one tile and one general product, in scalar terms.
 _TILE_START, _PRODUCT_START = 16, 60
+_AHEAD = 8
 _ONE = Shape(1, 1)
 
 
@@ -51,6 +53,7 @@ def any_products(c: Stack, a: Stack, b: Stack, mode: int) -> None:
             _item_by_item(c[s], item(a, s), item(b, s), mode)
     elif one_tile:
         for s in range(len(c)):
+            prefetch_span(c[s], _AHEAD * c.strides[0], 8 * m * n)
             update_tile(c[s], item(a, s), dense(item(b, s)), mode, NARROW_TILE, False)
     else:
         for s in range(len(c)):

@@ -8,6 +8,7 @@ from numkern._core.tile import TILE
 from numkern._core.views import AnyMatrix, AnyStack, Matrix, Stack, restride
 from numkern._dense.copying import copy
 from numkern._dense.flat import ONE_ROW, flat_product
+from numkern._dense.workspace import LINE
 from numkern.smallblas.batches import CONVERTED_AT_ONCE
 from numkern.smallblas.stacks import route
 
@@ -45,7 +46,9 @@ def _staged(x: Array) -> Array:
     if x.dtype in (FLOAT32, FLOAT64) and x.shape[1] * x.shape[2] >= _FEWEST_ITEMS:
         if x.strides[0] > x.strides[2] > x.strides[1]:
             return _staged(x.swapaxes(1, 2)).swapaxes(1, 2)
-        _restack(room := np.empty(x.shape), x)
+        items = x.shape[1] * x.shape[2]
+        step = items if items % (8 * LINE) else items + LINE  # so that matrices spread over the cache sets
+        _restack(room := np.empty((len(x), step))[:, :items].reshape(x.shape), x)
         return room
     return x.astype(FLOAT64)
 
