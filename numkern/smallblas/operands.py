@@ -7,9 +7,13 @@ from numba.core.errors import TypingError
 
 from numkern._core.compiler import by_type, kernel
 from numkern._core.errors import InputError
+from numkern._core.memory import prefetch_span
 from numkern._core.overlap import overlaps, repeats
 from numkern._core.views import AnyStack, Stack, View
 from numkern._dense.sweep import ADD, ASSIGN, SUBTRACT
+
+#: The items of a matrix that can be fetched in one go, and of a stack that stays in cache.
+_SMALL, _CACHED = 256, 1 << 18
 
 _MODES = {"=": ASSIGN, "+=": ADD, "-=": SUBTRACT}
 OPS = {mode: op for op, mode in _MODES.items()}
@@ -59,3 +63,10 @@ def check_stacks(c: Stack, a: AnyStack, b: Stack) -> None:
 def item(stack: Stack, index: int) -> View:
     """A stack of one broadcasts."""
     return stack[index if len(stack) > 1 else 0]
+
+
+@kernel(inline=True)
+def fetch_ahead(stack: Stack, index: int, items: int) -> None:
+    """Prefetch a later matrix of a large stack of small ones, whose masked loads the hardware ignores."""
+    if items <= _SMALL and len(stack) * items > _CACHED:
+        prefetch_span(stack[index], max(2 * stack.strides[0], 8 * _SMALL), 8 * items)

@@ -15,7 +15,7 @@ from numkern._dense.copying import copy
 from numkern._dense.fixed import fixed_product, meet_whole
 from numkern._dense.flat import turned_product
 from numkern._dense.workspace import padded
-from numkern.smallblas.operands import check_memory, item
+from numkern.smallblas.operands import check_memory, fetch_ahead, item
 from numkern.smallblas.streamed import streamed_strip, strip_width
 
 Strides = tuple[int, int]
@@ -120,6 +120,9 @@ def shaped_kernel(
                     result[:, edge:], left, rows[:, edge:], mode, shapes[:2], coming, strips - 1, strips
                 )
             else:
+                fetch_ahead(first, s, m * k)
+                fetch_ahead(second, s, k * n)
+                fetch_ahead(c, s, m * n)
                 fixed_product(result, left, right, mode, shapes, False)
 
     return products

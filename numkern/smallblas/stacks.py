@@ -9,14 +9,13 @@ from numkern._core.cache import is_stored
 from numkern._core.compiler import kernel
 from numkern._core.inputs import Array
 from numkern._core.lanes import Shape, full
-from numkern._core.memory import prefetch_span
 from numkern._core.overlap import check_apart
 from numkern._core.tile import NARROW_TILE, tile_product
 from numkern._core.views import Matrix, Stack, dense, is_dense, sized
 from numkern._dense.fixed import meet_whole
 from numkern._dense.product import TERM_COST, multiply_unfused
 from numkern._dense.sweep import update_tile
-from numkern.smallblas.operands import check_stacks, item
+from numkern.smallblas.operands import check_stacks, fetch_ahead, item
 from numkern.smallblas.shaped import Strides, shaped_kernel
 from numkern.smallblas.skinny import is_skinny, skinny_products
 
@@ -30,7 +29,6 @@ _LARGEST = 96
 _LONG, _SHORT = 2048, 16
 #: What it costs to start one tile and one general product, in scalar terms.
 _TILE_START, _PRODUCT_START = 16, 60
-_AHEAD = 8
 _ONE = Shape(1, 1)
 
 
@@ -53,10 +51,12 @@ def any_products(c: Stack, a: Stack, b: Stack, mode: int) -> None:
             _item_by_item(c[s], item(a, s), item(b, s), mode)
     elif one_tile:
         for s in range(len(c)):
-            prefetch_span(c[s], _AHEAD * c.strides[0], 8 * m * n)
+            fetch_ahead(c, s, m * n)
             update_tile(c[s], item(a, s), dense(item(b, s)), mode, NARROW_TILE, False)
     else:
         for s in range(len(c)):
+            fetch_ahead(a, s, m * k)
+            fetch_ahead(b, s, k * n)
             multiply_unfused(c[s], item(a, s), item(b, s), mode)
 
 

@@ -12,7 +12,7 @@ def definite(rng, *shape):
 
 
 @pytest.mark.parametrize(
-    "shape", [(0,), (0, 3), (1,), (70, 3), (2, 5, 9), (40, 32), (3, 33), (97,), (200,), (530,)]
+    "shape", [(0,), (0, 3), (1,), (70, 3), (2, 5, 9), (40, 32), (3, 33), (97,), (200,), (1130,)]
 )
 def test_agreement_with_lapack(rng, shape):
     a, b = definite(rng, *shape), rng.normal(size=(*shape, 2))
