@@ -15,6 +15,8 @@ from numkern._dense.cholesky import factor, solve_factored, substitute
 from numkern._dense.copying import copy, fill
 
 _INVERTED_AT_ONCE = 192
+#: Below this order, no product of the factorisation repays a thread.
+_THREADED_ORDER = 640
 
 
 @kernel
@@ -76,6 +78,7 @@ def try_full_rank(
     n, p = cross.shape
     span = min(n, _INVERTED_AT_ONCE)
     x, u, inverse = np.empty((1, n, p)), np.empty((n + 1, n | 8)), np.empty((n, span))
-    if is_brief(threads, 0.01 * n * n * (n + p)):
+    nanoseconds = 0.01 * n * n * (n + p)
+    if is_brief(1 if threads is None and n < _THREADED_ORDER else threads, nanoseconds):
         return x, *_full_rank_serially(gram, cross, norms, ridge, m, u[:, :n], x[0], inverse)
     return x, *_full_rank(gram, cross, norms, ridge, m, u[:, :n], x[0], inverse, threads)

@@ -91,6 +91,8 @@ class Summer:
     def is_brief(self, chunk: Chunk, threads: int | None) -> bool:
         """Whether a whole stream is best summed by one call of `node`."""
         small = len(chunk.design) * self.shape[2] <= _CONVERTED
+        if threads is None and len(chunk.design) < 2 * BLOCK:  # threads take whole blocks
+            threads = 1
         return small and is_brief(threads, len(chunk.design) / BLOCK * self._block_cost)
 
     def release(self) -> None:
