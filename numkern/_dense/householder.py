@@ -24,6 +24,8 @@ from numkern._dense.workspace import aligned_zeros
 #: Reflectors in a panel, and partial sums in a dot product. Results depend on both.
 _PANEL, _PARTIALS = 32, 8
 _DOTS = Shape(4, _PARTIALS)
+#: Rough nanoseconds for a reduction, over the cube of its order.
+_CUBE_COST = 0.1
 
 
 @kernel(inner=True)
@@ -132,7 +134,8 @@ def hessenberg_form(matrix: Array, threads: int | None) -> tuple[Array, Array]:
     n = len(matrix)
     results, work = aligned_zeros(2 * n, n), aligned_zeros(2 * (n + min(n, _PANEL)), n)
     tall = np.empty((n, _PANEL))
-    if is_brief(threads, TERM_COST * n * n * _PANEL):
+    # One call must be short enough for Ctrl-C, and its largest product too small for another thread.
+    if is_brief(1, _CUBE_COST * n**3) and is_brief(threads, TERM_COST * n * n * _PANEL):
         _reduce_serially(matrix, results, work, tall)
     else:
         _reduce(matrix, results, work, tall, threads)
