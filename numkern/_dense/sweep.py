@@ -55,8 +55,7 @@ def _fetch(c: Matrix, ahead: int) -> None:
 def sweep(out: Matrix, a: Matrix, b: View, mode: int, fused: Constant) -> None:
     """The product for as many rows as both `out` and `a` have. `b` is dense."""
     c, i, columns = out[: len(a)], 0, out.shape[1]
-    few_rows = SMALL_TILE.rows if columns > VECTOR.width or SMALL_TILE.rows < TILE.rows else 0
-    while len(c) - i > few_rows:
+    while len(c) - i > SMALL_TILE.rows:
         if 0 < c.strides[0] <= _CLOSE:
             prefetch_span(c[i], _CLOSE_AHEAD, TALL_TILE.rows * c.strides[0])
         j = 0

@@ -1,5 +1,6 @@
 """The whole solve for one batch of shifts, a shift in each lane."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ from numkern._core.exponents import floor_log2, scaled
 from numkern._core.lanes import full, larger
 from numkern._core.memory import load_whole, store_whole
 from numkern._core.target import WIDTH
+from numkern._core.threads import spread
 from numkern._core.tile import VECTOR
 from numkern._core.views import AnyVector, DenseMatrix, DenseStack, DenseVector, Matrix, View
 from numkern._dense.workspace import carve, room_for
@@ -64,9 +66,11 @@ def work_size(n: int, blocks: int, lanes: int) -> int:
     )
 
 
-def cost(n: int, blocks: int) -> float:
-    """Rough nanoseconds for one shift."""
-    return blocks * n * (1.0 + 0.01 * n)
+def spread_shifts(
+    task: Callable[[int, int], None], count: int, n: int, blocks: int, threads: int | None
+) -> None:
+    """Cut `count` shifts into whole registers for the threads."""
+    spread(task, count, count * blocks * n * (1.0 + 0.01 * n), threads, WIDTH, even=True)
 
 
 @kernel(inline=True)

@@ -3,8 +3,8 @@
 import numpy as np
 
 from numkern._core.compiler import kernel
-from numkern._core.exponents import floor_log2
-from numkern._core.lanes import Lanes, from_bits, full, select, sqrt
+from numkern._core.exponents import floor_log2, scaled
+from numkern._core.lanes import Lanes, full, select, sqrt
 from numkern._core.memory import load, store
 from numkern._core.target import WIDTH
 from numkern._core.tile import VECTOR
@@ -36,7 +36,7 @@ def settle(x: AnyMatrix, exponent: Integers, fold: bool) -> None:
         )
         exponent[j], needed = exponent[j] + change, needed or change != 0
         if abs(change) < 1000:
-            factors[j] = from_bits((1023 + change) << 52)
+            factors[j] = scaled(1.0, change)
         else:
             rescale(parts[:, j], change)
     for i in range(len(x) if needed else 0):

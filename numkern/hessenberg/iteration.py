@@ -12,11 +12,10 @@ from numkern._core.exponents import scaled
 from numkern._core.inputs import FLOAT64, Array
 from numkern._core.memory import load, store, store_whole
 from numkern._core.target import WIDTH
-from numkern._core.threads import spread
 from numkern._core.tile import VECTOR
 from numkern._core.views import AnyMatrix, AnyVector, Matrix, Vector, broadcast, scratch
 from numkern._dense.arrays import column_norms, product
-from numkern.hessenberg.batch import U, cost
+from numkern.hessenberg.batch import U, spread_shifts
 from numkern.hessenberg.columns import norms, settle
 from numkern.hessenberg.scalars import over
 from numkern.hessenberg.shifted import solve_hessenberg
@@ -99,8 +98,7 @@ class Iteration:
         return np.ldexp(np.ascontiguousarray(values).view(FLOAT64), self.exponent).view(values.dtype)
 
     def _each(self, task: Callable[[int, int], None], values: Array) -> None:
-        nanoseconds = len(values) * cost(self.n, values.itemsize // 4)
-        spread(task, len(values), nanoseconds, self.threads, WIDTH, even=True)
+        spread_shifts(task, len(values), self.n, values.itemsize // 4, self.threads)
 
     def solve(self, values: Array, b: Array) -> Array:
         """A unit vector along (H − value I)⁻¹ b for each value and column of `b`."""

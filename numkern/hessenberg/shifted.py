@@ -12,12 +12,11 @@ from numkern._core.errors import InputError
 from numkern._core.inputs import COMPLEX128, FLOAT64, Array, converted, numbers, ranked
 from numkern._core.memory import load, store
 from numkern._core.target import WIDTH
-from numkern._core.threads import spread
 from numkern._core.tile import VECTOR
 from numkern._core.views import AnyMatrix, AnyVector, DenseVector, Integers, Matrix, View, broadcast, restride
 from numkern._dense.arrays import product
 from numkern._dense.workspace import carve
-from numkern.hessenberg.batch import Hessenberg, U, batch_lanes, cost, solve_batch, work_size
+from numkern.hessenberg.batch import Hessenberg, U, batch_lanes, solve_batch, spread_shifts, work_size
 from numkern.hessenberg.columns import settle
 from numkern.hessenberg.matrices import Reduction, given_form, moderated, reduced
 from numkern.hessenberg.scalars import get, in_every_lane, put, with_positive_zeros
@@ -107,7 +106,7 @@ def _solve_reduced(
             *form, shifts[i:j], b if b.shape[1] == 1 else b[:, i:j], x[:, i:j], exponent[i:j], singular[i:j]
         )
 
-    spread(task, count, count * cost(n, shifts.itemsize // 4), threads, WIDTH, even=True)
+    spread_shifts(task, count, n, shifts.itemsize // 4, threads)
     return ShiftedSolution(x, exponent, singular)
 
 

@@ -11,14 +11,13 @@ from numkern._core.inputs import Array
 from numkern._core.lanes import full, larger
 from numkern._core.memory import store_whole
 from numkern._core.target import WIDTH
-from numkern._core.threads import spread
 from numkern._core.tile import VECTOR
 from numkern._core.views import AnyStack, Complexes, DenseVector, Integers, Matrix, View
 from numkern._dense.arrays import product
 from numkern._dense.product import multiply_fused
 from numkern._dense.sweep import ASSIGN
 from numkern._dense.workspace import carve, room_for
-from numkern.hessenberg.batch import Hessenberg, U, batch_lanes, cost, solve_batch, work_size
+from numkern.hessenberg.batch import Hessenberg, U, batch_lanes, solve_batch, spread_shifts, work_size
 from numkern.hessenberg.matrices import reduced, survey
 from numkern.hessenberg.scalars import get, mag
 from numkern.hessenberg.step import carve_state, flattened
@@ -106,7 +105,7 @@ def transfer(out: Array, a: Array, b: Split, c: Split, s: Array, threads: int | 
     def task(i: int, j: int) -> None:
         _respond(h, norm, scale, *b, *c, s[i:j], out[i:j], verdicts[i:j])
 
-    spread(task, len(s), len(s) * cost(len(h), 2 * len(b[1]) + 2), threads, WIDTH, even=True)
+    spread_shifts(task, len(s), len(h), 2 * len(b[1]) + 2, threads)
     # B may not excite a pole. Exact ones lie on the real axis, at 0 or 1, so there a typical input looks too.
     if np.count_nonzero(s.imag) < len(s):
         real = np.flatnonzero(s.imag == 0)

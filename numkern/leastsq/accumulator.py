@@ -138,12 +138,12 @@ class NormalEquations:
             Each row's weight in the sum of squares, never negative.
         threads : int, optional
         """
+        checked_threads(threads)
         with self._lock:
-            plain = gate is None and weight is None and (threads is None or checked_threads(threads))
+            plain = gate is None and weight is None
             if plain and (rows := self._stream.quickly_extended(self._range, design, target)):
                 self._range = rows
                 return
-            checked_threads(threads)
             if gate is not None and self.intercept:
                 raise ValueError("gate does not combine with intercept=True: gate a column of ones instead")
             chunk, vector = checked_chunk(design, target, gate, weight, self.m, self.p)

@@ -10,7 +10,7 @@ from numkern._core.errors import FactorError, InputError
 from numkern._core.lanes import full, larger, select, sqrt
 from numkern._core.memory import load, load_whole, store_whole
 from numkern._core.tile import SQUARE, VECTOR
-from numkern._core.views import DenseVector, Matrix, Stack, Vector, restride
+from numkern._core.views import DenseVector, Matrix, Stack, Vector, broadcast
 from numkern._dense.batched import GROUP, factor_group, substitute_group, transfer
 from numkern._dense.cholesky import factor, solve_factored
 from numkern._dense.copying import copy, fill
@@ -135,8 +135,7 @@ def singly(a: Any, b: Any, out: Any, solving: bool, asymmetry: float, u: Any, x:
 
 @kernel(inline=True)
 def stretched(stack: Stack, count: int) -> Stack:
-    step = stack.strides[0] if len(stack) > 1 else 0
-    return restride(stack, (count, *stack.shape[1:]), (step, *stack.strides[1:]))
+    return broadcast(stack, (count, *stack.shape[1:]))
 
 
 @kernel(inline=True)

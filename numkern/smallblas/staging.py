@@ -89,8 +89,9 @@ def staged_products(c: Array, a: Array, b: Array, mode: int) -> None:
     (count, m, k), n = a.shape, b.shape[2]
     gather_a, gather_b = is_scattered(a.shape, a.strides), is_scattered(b.shape, b.strides)
     stage_a, stage_b = gather_a or a.dtype != FLOAT64, gather_b or b.dtype != FLOAT64
-    if not (items := k * (m * stage_a + n * stage_b)) and a.dtype == b.dtype == FLOAT64:
+    if not (stage_a or stage_b):
         return _direct(c, a, b, mode)
+    items = k * (m * stage_a + n * stage_b)
     step = _STAGED // (items + 1)
     if (gather_a or gather_b) and _FEWEST_MATRICES * items <= CONVERTED_AT_ONCE:
         step = max(1, step // _FEWEST_MATRICES) * _FEWEST_MATRICES
