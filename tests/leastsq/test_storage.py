@@ -9,7 +9,7 @@ from numkern._core.digest import digest, fixed
 from numkern.leastsq import NormalEquations
 from tests.support import posix_only, start_python
 
-VERSION_1 = Path(__file__).with_name("data") / "version-1.npz"
+VERSION_1 = Path(__file__).parents[1] / "stored/version-1/middle-rows.npz"
 DESIGN, TARGET, WEIGHT = fixed(1, 2000, 3), fixed(2, 2000), 1 + fixed(3, 2000)
 
 
