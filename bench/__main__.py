@@ -13,7 +13,7 @@ import numba
 import numpy as np
 
 from bench import report
-from numkern._core import target
+from numkern._compile import target
 
 ROOT = Path(__file__).parents[1]
 SAVED, PAGE = ROOT / ".benchmarks", ROOT / "docs/performance.md"

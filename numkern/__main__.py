@@ -9,14 +9,15 @@ from typing import Any
 import numpy as np
 
 from numkern import __version__, hessenberg, leastsq, ortho, smallblas, spectral
-from numkern._core import target
-from numkern._core.digest import digest, fixed
+from numkern._compile import target
+from numkern._runtime.digest import digest
+from numkern._runtime.pseudorandom import scattered
 
 Calls = tuple[Callable[[], Any], Callable[[], Any]]
 
 
 def _lines() -> Calls:
-    amps, t = fixed(1, 64, 2).view(complex)[:, 0], 3600 * fixed(2, 4099)
+    amps, t = scattered(1, 64, 2).view(complex)[:, 0], 3600 * scattered(2, 4099)
     run = spectral.Run(27.5, 110.25, amps)
     return (
         lambda: spectral.each(run, t, threads=1),
@@ -25,19 +26,19 @@ def _lines() -> Calls:
 
 
 def _products() -> Calls:
-    a, b, out = fixed(3, 3001, 3, 3), fixed(4, 3001, 3, 3), np.empty((3001, 3, 3))
+    a, b, out = scattered(3, 3001, 3, 3), scattered(4, 3001, 3, 3), np.empty((3001, 3, 3))
     for _ in range(2000):  # until this shape has repaid a kernel of its own
         smallblas.matmul(a, b, out)
     return lambda: smallblas.matmul(a, b, out, threads=1), lambda: np.matmul(a, b, out=out)
 
 
 def _fit() -> Calls:
-    x, y = fixed(5, 50_003, 31), fixed(6, 50_003)
+    x, y = scattered(5, 50_003, 31), scattered(6, 50_003)
     return lambda: leastsq.lstsq(x, y, threads=1), lambda: np.linalg.lstsq(x, y, rcond=None)
 
 
 def _gram_schmidt() -> Calls:
-    basis, x = fixed(7, 24, 8192).astype(np.float32).T, fixed(8, 8192).astype(np.float32)
+    basis, x = scattered(7, 24, 8192).astype(np.float32).T, scattered(8, 8192).astype(np.float32)
     # Walsh functions: orthonormal exactly.
     bits = (np.arange(8192)[:, None, None] & np.arange(32)[:, None]) >> np.arange(5) & 1
     q = ((1 - 2 * (bits.sum(axis=2) % 2)) / np.sqrt(8192)).astype(np.float32)
@@ -51,7 +52,7 @@ def _gram_schmidt() -> Calls:
 
 
 def _shifted() -> Calls:
-    h, shifts, b = np.triu(fixed(9, 101, 101), -1), 12 + fixed(10, 67), fixed(11, 101, 1)
+    h, shifts, b = np.triu(scattered(9, 101, 101), -1), 12 + scattered(10, 67), scattered(11, 101, 1)
     return (
         lambda: hessenberg.solve_shifted(h, shifts, b, threads=1),
         lambda: np.linalg.solve(h - shifts[:, None, None] * np.eye(101), b[None]),

@@ -19,8 +19,9 @@ from typing import NamedTuple
 import numpy as np
 
 from numkern import hessenberg, leastsq, ortho, schur, smallblas, spectral
-from numkern._core import target
-from numkern._core.digest import digest, fixed
+from numkern._compile import target
+from numkern._runtime.digest import digest
+from numkern._runtime.pseudorandom import scattered
 
 DIGESTS = Path(__file__).with_name("digests.json")
 
@@ -55,11 +56,11 @@ class Case(NamedTuple):
 
 
 def paired(key, *shape):
-    return fixed(key, *shape, 2).view(complex)[..., 0]
+    return scattered(key, *shape, 2).view(complex)[..., 0]
 
 
 def definite(key, *shape):
-    a = fixed(key, *shape, shape[-1])
+    a = scattered(key, *shape, shape[-1])
     return a + a.swapaxes(-1, -2) + 2 * shape[-1] * np.eye(shape[-1])
 
 
@@ -85,7 +86,9 @@ def streamed(summation, intercept):
 
     design_columns = 19
     return Case(
-        run, (fixed(30, 1300, 19), fixed(31, 1300, 2), fixed(32, 1300).clip(0)), covers=("leastsq.Solution",)
+        run,
+        (scattered(30, 1300, 19), scattered(31, 1300, 2), scattered(32, 1300).clip(0)),
+        covers=("leastsq.Solution",),
     )
 
 
@@ -101,20 +104,22 @@ def _cases():
     real = spectral.Run(0.0, 55.0, paired(3, 9), 1, "conjugate")
     tile = {"written": (2,), "compiles": True, "refuses_nan": False}
     loose = {"compiles": True, "refuses_nan": False}
-    x, y = fixed(33, 700, 7), fixed(34, 700)
+    x, y = scattered(33, 700, 7), scattered(34, 700)
     q = walsh(11)
-    basis = np.c_[fixed(40, 301, 9), q[:, 0] + 1e-4 * fixed(41, 301), q[:, 1]].astype(np.float32, order="F")
-    growing = np.triu(fixed(50, 45, 45), 1) + 2.0**-200 * np.eye(45)
+    basis = np.c_[scattered(40, 301, 9), q[:, 0] + 1e-4 * scattered(41, 301), q[:, 1]].astype(
+        np.float32, order="F"
+    )
+    growing = np.triu(scattered(50, 45, 45), 1) + 2.0**-200 * np.eye(45)
     blocks = np.diag([2.0, 2.0, 5.0, 1.0, 1.0]) + 3 * np.diag([0, 0, 0, 1], 1) - 3 * np.diag([0, 0, 0, 1], -1)
     mirror = np.eye(5) - np.full((5, 5), 0.4)
     index = np.arange(211)
-    large = np.triu(fixed(67, 55, 55), 1) + np.diag(index[:55] + 6.5)
+    large = np.triu(scattered(67, 55, 55), 1) + np.diag(index[:55] + 6.5)
     large[50:, 50:] = blocks
     return {
-        "spectral.Run": Case(made_run, (paired(4, 6), paired(5, 8), fixed(6, 9))),
+        "spectral.Run": Case(made_run, (paired(4, 6), paired(5, 8), scattered(6, 9))),
         "spectral.at": Case(spectral.at, (held, 1e9 / 7), compiles=True),
         "spectral.each": Case(
-            spectral.each, (held, 1e6 * fixed(7, 3, 67), np.zeros((3, 67), complex)), (2,), True
+            spectral.each, (held, 1e6 * scattered(7, 3, 67), np.zeros((3, 67), complex)), (2,), True
         ),
         "spectral.bound": Case(spectral.bound, (held,), compiles=True),
         "spectral.reach": Case(spectral.reach, (real,), compiles=True),
@@ -122,50 +127,58 @@ def _cases():
         "spectral.horner": Case(
             spectral.horner, (paired(8, 23), paired(9, 131), np.zeros(131, complex)), (2,), **loose
         ),
-        "spectral.cis": Case(spectral.cis, (9 * fixed(10, 131), np.zeros(131, complex)), (1,), **loose),
+        "spectral.cis": Case(spectral.cis, (9 * scattered(10, 131), np.zeros(131, complex)), (1,), **loose),
         "spectral.render": Case(spectral.render, ([held, real], 44100.0, 1111, 10**12)),
         "smallblas.mmm_1x4": Case(
-            smallblas.mmm_1x4, (fixed(11, 7), fixed(12, 7, 4), fixed(13, 4), "+="), **tile
+            smallblas.mmm_1x4, (scattered(11, 7), scattered(12, 7, 4), scattered(13, 4), "+="), **tile
         ),
         "smallblas.mtm_1x4": Case(
-            smallblas.mtm_1x4, (fixed(11, 5), fixed(12, 5, 4), fixed(13, 4), "-="), **tile
+            smallblas.mtm_1x4, (scattered(11, 5), scattered(12, 5, 4), scattered(13, 4), "-="), **tile
         ),
         "smallblas.mvm_4x1": Case(
-            smallblas.mvm_4x1, (fixed(11, 4, 9), fixed(12, 9), fixed(13, 4), "="), **tile
+            smallblas.mvm_4x1, (scattered(11, 4, 9), scattered(12, 9), scattered(13, 4), "="), **tile
         ),
         "smallblas.mtv_4x1": Case(
-            smallblas.mtv_4x1, (fixed(11, 6, 4), fixed(12, 6), fixed(13, 4), "+="), **tile
+            smallblas.mtv_4x1, (scattered(11, 6, 4), scattered(12, 6), scattered(13, 4), "+="), **tile
         ),
         "smallblas.matmul": Case(
-            smallblas.matmul, (fixed(14, 19, 5, 7), fixed(15, 19, 7, 3), fixed(16, 19, 5, 3), "-="), **tile
+            smallblas.matmul,
+            (scattered(14, 19, 5, 7), scattered(15, 19, 7, 3), scattered(16, 19, 5, 3), "-="),
+            **tile,
         ),
         "smallblas.matmul blocked": Case(
-            smallblas.matmul, (fixed(14, 35, 270), fixed(15, 270, 43), fixed(16, 35, 43), "+="), **tile
+            smallblas.matmul,
+            (scattered(14, 35, 270), scattered(15, 270, 43), scattered(16, 35, 43), "+="),
+            **tile,
         ),
         "smallblas.matmul skinny": Case(
-            smallblas.matmul, (fixed(14, 523, 21), fixed(15, 21, 2), fixed(16, 523, 2), "-="), **tile
+            smallblas.matmul,
+            (scattered(14, 523, 21), scattered(15, 21, 2), scattered(16, 523, 2), "-="),
+            **tile,
         ),
         "smallblas.matvec large": Case(
-            smallblas.matvec, (fixed(17, 131, 141), fixed(18, 141), fixed(19, 131), "+="), **tile
+            smallblas.matvec, (scattered(17, 131, 141), scattered(18, 141), scattered(19, 131), "+="), **tile
         ),
         "smallblas.matvec": Case(
-            smallblas.matvec, (fixed(17, 11, 13, 9), fixed(18, 11, 9), fixed(19, 11, 13), "+="), **tile
+            smallblas.matvec,
+            (scattered(17, 11, 13, 9), scattered(18, 11, 9), scattered(19, 11, 13), "+="),
+            **tile,
         ),
         "smallblas.fixed_matmul": Case(
             smallblas.fixed_matmul(9, 3, 9, "-=", True),
-            (fixed(20, 3, 9), fixed(21, 3, 9), fixed(22, 9, 9)),
+            (scattered(20, 3, 9), scattered(21, 3, 9), scattered(22, 9, 9)),
             **tile,
         ),
         "smallblas.fixed_matvec": Case(
-            smallblas.fixed_matvec(5, 3), (fixed(20, 5, 3), fixed(21, 3), fixed(22, 5)), **tile
+            smallblas.fixed_matvec(5, 3), (scattered(20, 5, 3), scattered(21, 3), scattered(22, 5)), **tile
         ),
         "smallblas.cholesky": Case(smallblas.cholesky, (definite(23, 37, 5),), compiles=True),
         "smallblas.solve_spd": Case(
-            smallblas.solve_spd, (definite(24, 101), fixed(25, 101, 3)), compiles=True
+            smallblas.solve_spd, (definite(24, 101), scattered(25, 101, 3)), compiles=True
         ),
         "leastsq.accumulate": Case(
             leastsq.accumulate,
-            (fixed(26, 19, 19), fixed(27, 19, 3), fixed(28, 301, 19), fixed(29, 301, 3)),
+            (scattered(26, 19, 19), scattered(27, 19, 3), scattered(28, 301, 19), scattered(29, 301, 3)),
             (0, 1),
             **loose,
         ),
@@ -174,8 +187,10 @@ def _cases():
         "leastsq.NormalEquations double-double": streamed("double-double", True),
         "leastsq.lstsq": Case(leastsq.lstsq, (x, 3 * x[:, 0] + 1e-9 * y, True, 0.0, 1 + y)),
         "leastsq.lstsq deficient": Case(leastsq.lstsq, (np.c_[x, 3 * x[:, 1], x[:, 2] + x[:, 3]], y)),
-        "leastsq.lstsq wide": Case(leastsq.lstsq, (fixed(36, 11, 300), fixed(37, 11))),
-        "ortho.dot_widen": Case(ortho.dot_widen, tuple(fixed(35, 2, 140_003).astype(np.float32)), **loose),
+        "leastsq.lstsq wide": Case(leastsq.lstsq, (scattered(36, 11, 300), scattered(37, 11))),
+        "ortho.dot_widen": Case(
+            ortho.dot_widen, tuple(scattered(35, 2, 140_003).astype(np.float32)), **loose
+        ),
         "ortho.orthonormalize": Case(
             ortho.orthonormalize,
             (
@@ -192,7 +207,7 @@ def _cases():
         ),
         "ortho.orthonormalize_col": Case(
             ortho.orthonormalize_col,
-            (q[:, 9] + 0.01 * fixed(42, 301), q),
+            (q[:, 9] + 0.01 * scattered(42, 301), q),
             (0,),
             True,
             covers=("ortho.ColumnResult",),
@@ -200,28 +215,35 @@ def _cases():
         "hessenberg.tile_update": Case(
             hessenberg.tile_update,
             (
-                *(1e300 * fixed(43, 7, 11), -(index[:11] % 3), 1e9 * fixed(44, 7, 5), fixed(45, 7, 11)),
                 *(
-                    fixed(46, 5, 11) * np.tile([1.0, 1e299], 6)[:11],
-                    -(index[:11] % 4),
-                    fixed(47, 5, 11),
-                    fixed(48, 5, 11),
+                    1e300 * scattered(43, 7, 11),
+                    -(index[:11] % 3),
+                    1e9 * scattered(44, 7, 5),
+                    scattered(45, 7, 11),
                 ),
-                *(fixed(49, 11), True),
+                *(
+                    scattered(46, 5, 11) * np.tile([1.0, 1e299], 6)[:11],
+                    -(index[:11] % 4),
+                    scattered(47, 5, 11),
+                    scattered(48, 5, 11),
+                ),
+                *(scattered(49, 11), True),
             ),
             (0, 1),
             True,
         ),
         "hessenberg.solve_shifted": Case(
             hessenberg.solve_shifted,
-            (growing, np.r_[fixed(51, 18), 0.0, 1e305], fixed(52, 45)),
+            (growing, np.r_[scattered(51, 18), 0.0, 1e305], scattered(52, 45)),
             compiles=True,
             covers=("hessenberg.ShiftedSolution",),
         ),
         "hessenberg.solve_shifted complex": Case(
-            hessenberg.solve_shifted, (fixed(53, 41, 41), paired(54, 19), paired(55, 41, 19))
+            hessenberg.solve_shifted, (scattered(53, 41, 41), paired(54, 19), paired(55, 41, 19))
         ),
-        "hessenberg.reduce": Case(hessenberg.reduce, (fixed(56, 71, 71),), covers=("hessenberg.Reduction",)),
+        "hessenberg.reduce": Case(
+            hessenberg.reduce, (scattered(56, 71, 71),), covers=("hessenberg.Reduction",)
+        ),
         "hessenberg.eigenvectors": Case(
             hessenberg.eigenvectors,
             (smallblas.matmul(mirror, smallblas.matmul(blocks, mirror)), np.array([2, 1 - 3j, 5, 2, 1 + 3j])),
@@ -233,10 +255,10 @@ def _cases():
         "hessenberg.frequency_response": Case(
             hessenberg.frequency_response,
             (
-                fixed(57, 21, 21) * 2.0 ** (index[:21] - index[:21, None]),
-                fixed(58, 21, 3),
-                fixed(59, 2, 21),
-                fixed(60, 2, 3),
+                scattered(57, 21, 21) * 2.0 ** (index[:21] - index[:21, None]),
+                scattered(58, 21, 3),
+                scattered(59, 2, 21),
+                scattered(60, 2, 3),
                 paired(61, 27),
             ),
         ),
@@ -245,11 +267,11 @@ def _cases():
             (
                 index * 7 % 41 - 1,
                 index * 3 % 13 - 1,
-                fixed(62, 211, 2, 3),
-                fixed(63, 211, 2, 9),
-                fixed(64, 211, 2),
-                fixed(65, 40, 3),
-                fixed(66, 12, 9),
+                scattered(62, 211, 2, 3),
+                scattered(63, 211, 2, 9),
+                scattered(64, 211, 2),
+                scattered(65, 40, 3),
+                scattered(66, 12, 9),
             ),
             covers=("schur.BlockSolution", "schur.ReducedSystem"),
         ),
@@ -275,9 +297,9 @@ def _estimator_cases():
         model = estimators.StreamingRidge(0.5, threads=threads).partial_fit(X, y, weight)
         return model.coef_, model.intercept_, copy.deepcopy(model).partial_fit(X, y).predict(X)
 
-    x = np.c_[fixed(70, 601, 4), np.rint(3 * fixed(71, 601))]
-    y = abs(x[:, 0]) * x[:, 1] + x[:, 2] * x[:, 2] + abs(x[:, 3]) + abs(x[:, 4]) + 0.1 * fixed(72, 601)
-    data = x, y, 1.5 + fixed(73, 601)
+    x = np.c_[scattered(70, 601, 4), np.rint(3 * scattered(71, 601))]
+    y = abs(x[:, 0]) * x[:, 1] + x[:, 2] * x[:, 2] + abs(x[:, 3]) + abs(x[:, 4]) + 0.1 * scattered(72, 601)
+    data = x, y, 1.5 + scattered(73, 601)
     return {"estimators.MARS": Case(mars, data), "estimators.StreamingRidge": Case(ridge, data)}
 
 

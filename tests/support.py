@@ -11,7 +11,7 @@ import numba
 import numpy as np
 import pytest
 
-from numkern._core import target
+from numkern._compile import target
 
 ROOT = Path(__file__).parents[1]
 AVX2 = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": ""}

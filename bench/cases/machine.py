@@ -3,12 +3,12 @@
 import numpy as np
 
 from bench.table import add
-from numkern._core.across import total
-from numkern._core.compiler import Constant, kernel
-from numkern._core.lanes import Shape, add_product, fma, full
-from numkern._core.memory import load_whole, store_whole
-from numkern._core.target import REGISTERS, WIDTH
-from numkern._core.views import DenseVector
+from numkern._compile.decorators import Constant, kernel
+from numkern._compile.target import REGISTERS, WIDTH
+from numkern._simd.across import total
+from numkern._simd.lanes import Shape, add_product, fma, full
+from numkern._simd.memory import load_whole, store_whole
+from numkern._simd.views import DenseVector
 
 CHAINS, STREAM = Shape(1, REGISTERS * 7 // 8 * WIDTH), Shape(1, 32)
 ROUNDS, DOUBLES = 100_000, 16_000_000

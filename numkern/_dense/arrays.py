@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from numkern._core.compiler import kernel
-from numkern._core.inputs import FLOAT64, Array
-from numkern._core.memory import load, store
-from numkern._core.tile import VECTOR
-from numkern._core.views import Matrix, Vector
-from numkern._dense.product import multiply_fused, shared_product
-from numkern._dense.sweep import ASSIGN
+from numkern._compile.decorators import kernel
+from numkern._dense.product.routes import multiply_fused, shared_product
+from numkern._dense.product.tiled import ASSIGN
+from numkern._runtime.inputs import FLOAT64, Array
+from numkern._simd.memory import load, store
+from numkern._simd.tile import VECTOR
+from numkern._simd.views import Matrix, Vector
 
 
 def product(a: Array, b: Array, threads: int | None) -> Array:

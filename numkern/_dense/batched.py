@@ -5,12 +5,12 @@ Work arrays have a row for each entry of a matrix, and a column for each matrix.
 
 import numpy as np
 
-from numkern._core.compiler import kernel
-from numkern._core.lanes import Lanes, Shape, fma, full, select, sqrt
-from numkern._core.memory import load_whole, store_whole
-from numkern._core.target import WIDTH
-from numkern._core.views import DenseMatrix, Matrix, Stack, restride
-from numkern._dense.copying import copy
+from numkern._compile.decorators import kernel
+from numkern._compile.target import WIDTH
+from numkern._simd.copying import copy
+from numkern._simd.lanes import Lanes, Shape, fma, full, select, sqrt
+from numkern._simd.memory import load_whole, store_whole
+from numkern._simd.views import DenseMatrix, Matrix, Stack, restride
 
 #: Four registers keep the chains of square roots and divisions busy.
 GROUP = Shape(1, 4 * WIDTH)

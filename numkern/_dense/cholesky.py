@@ -7,13 +7,13 @@ The drivers run in Python, on threads, and inside kernels, on one.
 
 from typing import Any
 
-from numkern._core.compiler import jittable, kernel
-from numkern._core.lanes import sqrt
-from numkern._core.memory import load, store
-from numkern._core.tile import FLAT_TILE, TILE, tile_product
-from numkern._core.views import DenseMatrix, Matrix, Vector, dense, restride
-from numkern._dense.product import multiply_fused, shared_product
-from numkern._dense.sweep import DEDUCT
+from numkern._compile.decorators import jittable, kernel
+from numkern._dense.product.routes import multiply_fused, shared_product
+from numkern._dense.product.tiled import DEDUCT
+from numkern._simd.lanes import sqrt
+from numkern._simd.memory import load, store
+from numkern._simd.tile import FLAT_TILE, TILE, tile_product
+from numkern._simd.views import DenseMatrix, Matrix, Vector, dense, restride
 
 _PANEL = 96
 _ROW = FLAT_TILE.row

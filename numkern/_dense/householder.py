@@ -8,18 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from numkern._core.across import total
-from numkern._core.compiler import jittable, kernel
-from numkern._core.exponents import binade
-from numkern._core.inputs import Array
-from numkern._core.lanes import Shape, fma, full, sqrt
-from numkern._core.memory import load_whole, store_whole
-from numkern._core.threads import is_brief
-from numkern._core.views import DenseMatrix, DenseVector, Matrix, Vector, as_column, dense, scratch
-from numkern._dense.copying import copy
-from numkern._dense.product import TERM_COST, multiply_fused, shared_product
-from numkern._dense.sweep import ASSIGN, DEDUCT
-from numkern._dense.workspace import aligned_zeros
+from numkern._compile.decorators import jittable, kernel
+from numkern._dense.product.routes import TERM_COST, multiply_fused, shared_product
+from numkern._dense.product.tiled import ASSIGN, DEDUCT
+from numkern._runtime.inputs import Array
+from numkern._runtime.threads import is_brief
+from numkern._simd.across import total
+from numkern._simd.copying import copy
+from numkern._simd.exponents import binade
+from numkern._simd.lanes import Shape, fma, full, sqrt
+from numkern._simd.memory import load_whole, store_whole
+from numkern._simd.views import DenseMatrix, DenseVector, Matrix, Vector, as_column, dense, scratch
+from numkern._simd.workspace import aligned_zeros
 
 #: Reflectors in a panel, and partial sums in a dot product. Results depend on both.
 _PANEL, _PARTIALS = 32, 8

@@ -7,7 +7,7 @@
 array([ 0., 25.])
 """
 
-from numkern._core.extras import extra
+from numkern._runtime.extras import extra
 
 extra("sklearn", "sklearn")
 

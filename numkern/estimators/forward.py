@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from numkern._core.inputs import FLOAT32, Array
 from numkern._dense.arrays import inner
+from numkern._runtime.inputs import FLOAT32, Array
 from numkern.estimators.pruning import RESOLUTION, Criterion
 from numkern.estimators.search import Search, single
 from numkern.estimators.terms import Factor, Term, term_values

@@ -12,13 +12,13 @@ from typing import Annotated, Any, NamedTuple
 import numpy as np
 from numba import types
 
-from numkern._core.across import any_lane
-from numkern._core.compiler import kernel
-from numkern._core.lanes import Lanes, Shape, fma, full, select
-from numkern._core.memory import load, load_whole, prefetch, store, store_whole
-from numkern._core.target import REGISTERS, WIDTH
-from numkern._core.tile import SQUARE, VECTOR
-from numkern._core.views import (
+from numkern._compile.decorators import kernel
+from numkern._compile.target import REGISTERS, WIDTH
+from numkern._simd.across import any_lane
+from numkern._simd.lanes import Lanes, Shape, fma, full, select
+from numkern._simd.memory import load, load_whole, prefetch, store, store_whole
+from numkern._simd.tile import SQUARE, VECTOR
+from numkern._simd.views import (
     AnyMatrix,
     AnyVector,
     DenseMatrix,

@@ -8,9 +8,9 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, RegressorMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from numkern._core.extras import progress_bar
-from numkern._core.inputs import Array, integer, real
 from numkern._dense.arrays import inner
+from numkern._runtime.extras import progress_bar
+from numkern._runtime.inputs import Array, integer, real
 from numkern.estimators.forward import ForwardPass, Settings
 from numkern.estimators.pruning import Criterion, prune
 from numkern.estimators.rows import distinct_rows

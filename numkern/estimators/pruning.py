@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from numkern._core.inputs import Array
 from numkern._dense.cholesky import factor, solve_factored
+from numkern._runtime.inputs import Array
 from numkern.leastsq import NormalEquations
 
 #: Sums of squares below this share of the total are beyond a float32 basis, and count as equal.

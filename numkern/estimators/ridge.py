@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
-from numkern._core.inputs import Array, real
+from numkern._runtime.inputs import Array, real
 from numkern.estimators.validation import require_some_weight, sample_weights, validated
 from numkern.leastsq import NormalEquations, Solution
 from numkern.smallblas import matmul

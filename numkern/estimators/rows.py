@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from numkern._core.digest import scrambled
-from numkern._core.inputs import FLOAT64, Array, converted
 from numkern._dense.arrays import inner
+from numkern._runtime.inputs import FLOAT64, Array, converted
+from numkern._runtime.pseudorandom import scrambled
 from numkern.estimators.search import unit_scaled
 
 #: Whole-number weights of a larger mean are sizes or exposures. As repeats they would switch pruning off.

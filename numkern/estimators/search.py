@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from numkern._core.inputs import FLOAT32, FLOAT64, Array
-from numkern._core.target import WIDTH
-from numkern._core.threads import spread
+from numkern._compile.target import WIDTH
 from numkern._dense.arrays import inner
-from numkern._dense.workspace import unaligned_bytes
+from numkern._runtime.inputs import FLOAT32, FLOAT64, Array
+from numkern._runtime.threads import spread
+from numkern._simd.workspace import unaligned_bytes
 from numkern.estimators import knots
 from numkern.estimators.knots import RECORD, REPLAYED, Half
 from numkern.ortho import orthonormalize

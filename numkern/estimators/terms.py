@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from numkern._core.inputs import FLOAT64, Array
+from numkern._runtime.inputs import FLOAT64, Array
 
 CACHED_ROWS = 8192
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_array, validate_data
 
-from numkern._core.inputs import FLOAT64, Array, numbers
+from numkern._runtime.inputs import FLOAT64, Array, numbers
 
 
 def validated(estimator: Any, *data: Any, **options: Any) -> Any:

@@ -14,11 +14,11 @@ array([[1. , 1.5],
 array([False, False,  True])
 """
 
-from numkern.hessenberg.eigen import eigenvectors
+from numkern.hessenberg.eigen.vectors import eigenvectors
 from numkern.hessenberg.matrices import Reduction, reduce
-from numkern.hessenberg.response import frequency_response
+from numkern.hessenberg.response.frequencies import frequency_response
 from numkern.hessenberg.shifted import ShiftedSolution, solve_shifted
-from numkern.hessenberg.single_tile import tile_update
+from numkern.hessenberg.solver.single_tile import tile_update
 
 __all__ = [
     "Reduction",

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from numkern._core.compiler import kernel
-from numkern._core.exponents import floor_log2, scaled
-from numkern._core.inputs import Array
-from numkern._core.lanes import sqrt
-from numkern._core.views import AnyMatrix, DenseMatrix, Integers, Vector, as_parts
+from numkern._compile.decorators import kernel
+from numkern._runtime.inputs import Array
+from numkern._simd.exponents import floor_log2, scaled
+from numkern._simd.lanes import sqrt
+from numkern._simd.views import AnyMatrix, DenseMatrix, Integers, Vector, as_parts
 
 #: A chain of states spreads a correction by one state in each sweep.
 _MOST_SWEEPS = 1000

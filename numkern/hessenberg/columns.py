@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from numkern._core.compiler import kernel
-from numkern._core.exponents import floor_log2, scaled
-from numkern._core.lanes import Lanes, full, select, sqrt
-from numkern._core.memory import load, store
-from numkern._core.target import WIDTH
-from numkern._core.tile import VECTOR
-from numkern._core.views import AnyMatrix, Integers, Matrix, as_parts
-from numkern.hessenberg.guards import rescale
-from numkern.hessenberg.scalars import square
+from numkern._compile.decorators import kernel
+from numkern._compile.target import WIDTH
+from numkern._simd.exponents import floor_log2, scaled
+from numkern._simd.lanes import Lanes, full, select, sqrt
+from numkern._simd.memory import load, store
+from numkern._simd.tile import VECTOR
+from numkern._simd.views import AnyMatrix, Integers, Matrix, as_parts
+from numkern.hessenberg.solver.guards import rescale
+from numkern.hessenberg.solver.scalars import square
 
 #: A solution is returned as it is while the exponent of its largest entry lies within these.
 _SAFE = -969, 1020

@@ -5,18 +5,18 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from numkern._core.across import largest, total
-from numkern._core.compiler import jittable, kernel
-from numkern._core.errors import InputError
-from numkern._core.exponents import scaled
-from numkern._core.inputs import FLOAT64, Array, converted, finite, ranked
-from numkern._core.lanes import Shape, full, lane_numbers, larger, select
-from numkern._core.memory import load, load_whole, prefetch, store_whole
-from numkern._core.views import Matrix, dense, is_dense, scratch
+from numkern._compile.decorators import jittable, kernel
 from numkern._dense.arrays import product
-from numkern._dense.copying import copy, fill
 from numkern._dense.householder import hessenberg_form
-from numkern.hessenberg.guards import moderating
+from numkern._runtime.errors import InputError
+from numkern._runtime.inputs import FLOAT64, Array, converted, finite, ranked
+from numkern._simd.across import largest, total
+from numkern._simd.copying import copy, fill
+from numkern._simd.exponents import scaled
+from numkern._simd.lanes import Shape, full, lane_numbers, larger, select
+from numkern._simd.memory import load, load_whole, prefetch, store_whole
+from numkern._simd.views import Matrix, dense, is_dense, scratch
+from numkern.hessenberg.solver.guards import moderating
 
 #: The partial sums of a row's magnitudes.
 _PARTIALS = Shape(1, 16)

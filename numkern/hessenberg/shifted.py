@@ -7,20 +7,20 @@ from numba import types
 from numba.core.errors import TypingError
 from numpy.typing import ArrayLike
 
-from numkern._core.compiler import by_type, jittable, kernel
-from numkern._core.errors import InputError
-from numkern._core.inputs import COMPLEX128, FLOAT64, Array, converted, numbers, ranked
-from numkern._core.memory import load, store
-from numkern._core.target import WIDTH
-from numkern._core.tile import VECTOR
-from numkern._core.views import AnyMatrix, AnyVector, DenseVector, Integers, Matrix, View, broadcast, restride
+from numkern._compile.decorators import by_type, jittable, kernel
+from numkern._compile.target import WIDTH
 from numkern._dense.arrays import product
-from numkern._dense.workspace import carve
-from numkern.hessenberg.batch import Hessenberg, U, batch_lanes, solve_batch, spread_shifts, work_size
+from numkern._runtime.errors import InputError
+from numkern._runtime.inputs import COMPLEX128, FLOAT64, Array, converted, numbers, ranked
+from numkern._simd.memory import load, store
+from numkern._simd.tile import VECTOR
+from numkern._simd.views import AnyMatrix, AnyVector, DenseVector, Integers, Matrix, View, broadcast, restride
+from numkern._simd.workspace import carve
 from numkern.hessenberg.columns import settle
 from numkern.hessenberg.matrices import Reduction, given_form, moderated, reduced
-from numkern.hessenberg.scalars import get, in_every_lane, put, with_positive_zeros
-from numkern.hessenberg.step import carve_state
+from numkern.hessenberg.solver.batch import Hessenberg, U, batch_lanes, solve_batch, spread_shifts, work_size
+from numkern.hessenberg.solver.scalars import get, in_every_lane, put, with_positive_zeros
+from numkern.hessenberg.solver.step import carve_state
 
 
 class ShiftedSolution(NamedTuple):

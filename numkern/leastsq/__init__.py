@@ -17,7 +17,7 @@ True
 
 from numkern.leastsq.accumulator import NormalEquations
 from numkern.leastsq.fitting import lstsq
-from numkern.leastsq.rowwise import accumulate
+from numkern.leastsq.summing.rowwise import accumulate
 from numkern.leastsq.system import Solution
 
 __all__ = ["NormalEquations", "Solution", "accumulate", "lstsq"]

@@ -7,13 +7,13 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from numkern._core.inputs import FLOAT64, Array, converted, finite, integer, real
-from numkern._core.threads import checked_threads
+from numkern._runtime.inputs import FLOAT64, Array, converted, finite, integer, real
+from numkern._runtime.threads import checked_threads
 from numkern.leastsq import storage
-from numkern.leastsq.blocks import PAIRWISE, ROW, SUMMATIONS
-from numkern.leastsq.chunks import ABSENT, checked_chunk
-from numkern.leastsq.solving import solve_sums
-from numkern.leastsq.stream import Range, Stream
+from numkern.leastsq.solving.rule import solve_sums
+from numkern.leastsq.summing.blocks import PAIRWISE, ROW, SUMMATIONS
+from numkern.leastsq.summing.chunks import ABSENT, checked_chunk
+from numkern.leastsq.summing.stream import Range, Stream
 from numkern.leastsq.system import Solution, Sums
 
 ROW_LIMIT = 2**62

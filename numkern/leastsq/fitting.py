@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from numkern._core.inputs import real
-from numkern.leastsq import cluster
-from numkern.leastsq.blocks import DOUBLE_DOUBLE, PAIRWISE, SQUARES
-from numkern.leastsq.solving import PrecisionError, solve_sums
-from numkern.leastsq.stream import ENTRY_LIMIT, check_size
+from numkern._runtime.inputs import real
+from numkern.leastsq.solving.rule import PrecisionError, solve_sums
+from numkern.leastsq.solving.wide import interpolate
+from numkern.leastsq.sources import partitions
+from numkern.leastsq.sources.table import Residuals, Table, sliceable
+from numkern.leastsq.summing.blocks import DOUBLE_DOUBLE, PAIRWISE, SQUARES
+from numkern.leastsq.summing.stream import ENTRY_LIMIT, check_size
 from numkern.leastsq.system import Solution
-from numkern.leastsq.table import Residuals, Table, sliceable
-from numkern.leastsq.wide import interpolate
 
 #: A first pass whose estimated error is larger is repeated in double-double.
 _GOOD_ENOUGH = 1e-10
@@ -63,9 +63,9 @@ def lstsq(
     (array([1., 1.]), 1.0, 2)
     """
     plain = type(design) is type(target) is np.ndarray and weight is None
-    on_dask = not plain and any(map(cluster.is_dask, (design, target, weight)))
+    on_dask = not plain and any(map(partitions.is_dask, (design, target, weight)))
     ridge = real(ridge, "ridge", 0.0)
-    prepare = cluster.as_array if on_dask else sliceable
+    prepare = partitions.as_array if on_dask else sliceable
     d = prepare(design, "design")
     r = prepare(target, "target")
     w = weight if weight is None else prepare(weight, "weight")
@@ -77,7 +77,7 @@ def lstsq(
         raise ValueError(f"weight must have shape {d.shape[:1]}, got {w.shape}")
     m, p = d.shape[1], r.shape[1] if len(r.shape) == 2 else 1
     source: Any = (
-        cluster.Partitions(d, r, w, threads, progress) if on_dask else Table(d, r, w, threads, progress)
+        partitions.Partitions(d, r, w, threads, progress) if on_dask else Table(d, r, w, threads, progress)
     )
 
     if 0 < d.shape[0] < m and d.shape[0] * m <= ENTRY_LIMIT and not (ridge or intercept) and w is None:

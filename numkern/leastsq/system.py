@@ -4,13 +4,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from numkern._core.compiler import kernel
-from numkern._core.inputs import Array
-from numkern._core.lanes import sqrt
-from numkern._core.views import DenseMatrix, DenseStack, Stack, Vector, View
-from numkern.leastsq.blocks import COUNT, DOUBLE_DOUBLE, NONZERO, ROW, SQUARES
-from numkern.leastsq.packing import BLOCK
-from numkern.leastsq.twoword import Pair, add, less_product, times, two_sum
+from numkern._compile.decorators import kernel
+from numkern._runtime.inputs import Array
+from numkern._simd.lanes import sqrt
+from numkern._simd.twoword import Pair, add, less_product, times, two_sum
+from numkern._simd.views import DenseMatrix, DenseStack, Stack, Vector, View
+from numkern.leastsq.summing.blocks import COUNT, DOUBLE_DOUBLE, NONZERO, ROW, SQUARES
+from numkern.leastsq.summing.packing import BLOCK
 
 EPS = 2.0**-52
 #: The largest estimated error of a solution that is returned.

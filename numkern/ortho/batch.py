@@ -7,13 +7,13 @@ import numpy as np
 from numba import types
 from numpy.typing import ArrayLike
 
-from numkern._core.compiler import by_type, jittable, kernel
-from numkern._core.errors import InputError
-from numkern._core.inputs import FLOAT32, FLOAT64, INT64, Array, converted, output, ranked
-from numkern._core.overlap import overlaps, repeats
-from numkern._core.threads import is_brief, spread
-from numkern._core.tile import TILE
-from numkern._core.views import AnyMatrix, AnyVector, Vector, View, is_dense, reshape, scratch
+from numkern._compile.decorators import by_type, jittable, kernel
+from numkern._runtime.errors import InputError
+from numkern._runtime.inputs import FLOAT32, FLOAT64, INT64, Array, converted, output, ranked
+from numkern._runtime.overlap import overlaps, repeats
+from numkern._runtime.threads import is_brief, spread
+from numkern._simd.tile import TILE
+from numkern._simd.views import AnyMatrix, AnyVector, Vector, View, is_dense, reshape, scratch
 from numkern.ortho.passes import GROUP, orthonormalize_group
 from numkern.ortho.singles import floats, tolerance
 

@@ -5,16 +5,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from numkern._core.across import largest, total
-from numkern._core.compiler import jittable, kernel
-from numkern._core.errors import InputError
-from numkern._core.exponents import binade
-from numkern._core.inputs import FLOAT64, Array, output, ranked
-from numkern._core.lanes import Lanes, Shape, fma, full, larger, sqrt
-from numkern._core.memory import load, prefetch_span, store
-from numkern._core.overlap import overlaps, repeats
-from numkern._core.threads import checked_threads
-from numkern._core.views import (
+from numkern._compile.decorators import jittable, kernel
+from numkern._runtime.errors import InputError
+from numkern._runtime.inputs import FLOAT64, Array, output, ranked
+from numkern._runtime.overlap import overlaps, repeats
+from numkern._runtime.threads import checked_threads
+from numkern._simd.across import largest, total
+from numkern._simd.exponents import binade
+from numkern._simd.lanes import Lanes, Shape, fma, full, larger, sqrt
+from numkern._simd.memory import load, prefetch_span, store
+from numkern._simd.views import (
     AnyMatrix,
     DenseVector,
     Vector,

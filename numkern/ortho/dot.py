@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from numkern._core.across import total
-from numkern._core.compiler import jittable, kernel
-from numkern._core.errors import InputError
-from numkern._core.inputs import FLOAT32, FLOAT64, numbers, ranked
-from numkern._core.lanes import Shape, fma, full
-from numkern._core.threads import checked_threads, is_brief, spread
-from numkern._core.views import AnyVector, dense, is_dense, sized
+from numkern._compile.decorators import jittable, kernel
+from numkern._runtime.errors import InputError
+from numkern._runtime.inputs import FLOAT32, FLOAT64, numbers, ranked
+from numkern._runtime.threads import checked_threads, is_brief, spread
+from numkern._simd.across import total
+from numkern._simd.lanes import Shape, fma, full
+from numkern._simd.views import AnyVector, dense, is_dense, sized
 from numkern.ortho.singles import floats, load_single
 
 #: Terms in a block, and its partial sums. Blocks are added in order. Results depend on both.

@@ -6,14 +6,17 @@ runs in the order of the rows or of q's columns, so a column's bits ignore its n
 
 import numpy as np
 
-from numkern._core.across import total
-from numkern._core.compiler import Constant, kernel
-from numkern._core.errors import InputError
-from numkern._core.exponents import binade
-from numkern._core.lanes import Shape, fma, full, select, sqrt, to_single
-from numkern._core.memory import load, load_whole, prefetch, store, store_whole
-from numkern._core.tile import TILE
-from numkern._core.views import (
+from numkern._compile.decorators import Constant, kernel
+from numkern._dense.product.tiled import CONTINUE, DEDUCT, sweep
+from numkern._runtime.errors import InputError
+from numkern._simd.across import total
+from numkern._simd.copying import fill
+from numkern._simd.exponents import binade
+from numkern._simd.lanes import Shape, fma, full, select, sqrt, to_single
+from numkern._simd.lookahead import STATE, fetch_more, look_at
+from numkern._simd.memory import load, load_whole, prefetch, store, store_whole
+from numkern._simd.tile import TILE
+from numkern._simd.views import (
     AnyMatrix,
     AnyVector,
     DenseMatrix,
@@ -29,9 +32,6 @@ from numkern._core.views import (
     scratch,
     sized,
 )
-from numkern._dense.copying import fill
-from numkern._dense.lookahead import STATE, fetch_more, look_at
-from numkern._dense.sweep import CONTINUE, DEDUCT, sweep
 from numkern.ortho.singles import NINTH, NOISE, RELATIVE, check_q, load_single, stage
 
 #: The most columns in a group.

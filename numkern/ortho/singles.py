@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 from numba import types
 
-from numkern._core.compiler import by_type, kernel
-from numkern._core.errors import InputError
-from numkern._core.inputs import FLOAT32, FLOAT64, Array, converted, numbers, real
-from numkern._core.lanes import Lanes, Shape, to_single
-from numkern._core.memory import load, load_whole, store_whole
-from numkern._core.tile import VECTOR
-from numkern._core.views import AnyMatrix, DenseMatrix, View
-from numkern._dense.copying import copy
+from numkern._compile.decorators import by_type, kernel
+from numkern._runtime.errors import InputError
+from numkern._runtime.inputs import FLOAT32, FLOAT64, Array, converted, numbers, real
+from numkern._simd.copying import copy
+from numkern._simd.lanes import Lanes, Shape, to_single
+from numkern._simd.memory import load, load_whole, store_whole
+from numkern._simd.tile import VECTOR
+from numkern._simd.views import AnyMatrix, DenseMatrix, View
 
 #: Without a `tol`, a residual of this share of the column's own energy is float32 noise.
 NOISE = 2.0**-42

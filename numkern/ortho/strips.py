@@ -9,14 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from numkern._core.across import stacked, total
-from numkern._core.compiler import Constant, jittable, kernel
-from numkern._core.inputs import FLOAT32, Array
-from numkern._core.lanes import Lanes, Shape, fma, full
-from numkern._core.memory import SINGLES, load, load_whole, prefetch, store, store_whole, turn_singles
-from numkern._core.target import WIDTH
-from numkern._core.tile import VECTOR
-from numkern._core.views import (
+from numkern._compile.decorators import Constant, jittable, kernel
+from numkern._compile.target import WIDTH
+from numkern._runtime.inputs import FLOAT32, Array
+from numkern._simd.across import stacked, total
+from numkern._simd.copying import copy
+from numkern._simd.lanes import Lanes, Shape, fma, full
+from numkern._simd.memory import SINGLES, load, load_whole, prefetch, store, store_whole, turn_singles
+from numkern._simd.tile import VECTOR
+from numkern._simd.views import (
     CACHE_LINE,
     AnyMatrix,
     DenseMatrix,
@@ -28,8 +29,7 @@ from numkern._core.views import (
     scratch,
     sized,
 )
-from numkern._dense.copying import copy
-from numkern._dense.workspace import LINE, aligned, padded
+from numkern._simd.workspace import LINE, aligned, padded
 
 #: The columns in a strip, and the partial sums of each product. Results depend on both.
 #: `_step` lists the triangle for this many columns.

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from numkern._core.inputs import Array
 from numkern._dense.arrays import inner
+from numkern._runtime.inputs import Array
 from numkern.schur.kernels import SINGULAR
 
 

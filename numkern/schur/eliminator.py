@@ -6,13 +6,13 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 from numpy.typing import ArrayLike
 
-from numkern._core.digest import fixed
-from numkern._core.errors import FactorError
-from numkern._core.inputs import FLOAT64, INT64, Array, converted, finite, ranked
-from numkern._core.threads import spread
 from numkern._dense.batched import GROUP
 from numkern._dense.cholesky import factor, solve_factored
-from numkern._dense.workspace import padded
+from numkern._runtime.errors import FactorError
+from numkern._runtime.inputs import FLOAT64, INT64, Array, converted, finite, ranked
+from numkern._runtime.pseudorandom import scattered
+from numkern._runtime.threads import spread
+from numkern._simd.workspace import padded
 from numkern.schur.conditioning import is_damped_enough, undetermined_block
 from numkern.schur.kernels import SINGULAR, TINY, Eliminated, Passes, Rows, passes
 from numkern.schur.structure import Structure, analyse
@@ -180,7 +180,7 @@ class SchurEliminator:
         dampings = (problem.damping_f, diagonal), (problem.damping_e, known.diagonal)
         if not len(u) or all(is_damped_enough(*pair) for pair in dampings):
             return None
-        z = (probe := np.sqrt(diagonal) * fixed(1, *diagonal.shape)).copy()
+        z = (probe := np.sqrt(diagonal) * scattered(1, *diagonal.shape)).copy()
         solve_factored(u, z.reshape(-1, 1), threads)
         y = self._substitute(problem, known._replace(h=np.zeros_like(known.h)), z, threads)
         return undetermined_block(probe, z, diagonal, y, known.diagonal)

@@ -9,11 +9,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from numkern._core.compiler import kernel
-from numkern._core.lanes import Shape, full, select
-from numkern._core.memory import load_whole, prefetch_span, store_whole
-from numkern._core.tile import fitted_tiles
-from numkern._core.views import (
+from numkern._compile.decorators import kernel
+from numkern._dense.batched import GROUP, factor_group, substitute_group
+from numkern._dense.product.routes import multiply_fused
+from numkern._dense.product.tiled import ADD, ASSIGN, SUBTRACT
+from numkern._dense.product.unrolled import FIXED_LIMIT, fixed_product
+from numkern._simd.lanes import Shape, full, select
+from numkern._simd.memory import load_whole, prefetch_span, store_whole
+from numkern._simd.tile import fitted_tiles
+from numkern._simd.views import (
     DenseMatrix,
     DenseStack,
     DenseVector,
@@ -23,11 +27,7 @@ from numkern._core.views import (
     restride,
     sized,
 )
-from numkern._dense.batched import GROUP, factor_group, substitute_group
-from numkern._dense.fixed import FIXED_LIMIT, fixed_product
-from numkern._dense.product import multiply_fused
-from numkern._dense.sweep import ADD, ASSIGN, SUBTRACT
-from numkern._dense.workspace import carve, room_for
+from numkern._simd.workspace import carve, room_for
 from numkern.schur.structure import Structure
 
 #: A block is singular when its condition number, with the diagonal scaled to one, reaches about this.

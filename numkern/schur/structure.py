@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from numkern._core.inputs import Array
-from numkern._core.views import Integers
+from numkern._runtime.inputs import Array
+from numkern._simd.views import Integers
 
 
 class Structure(NamedTuple):

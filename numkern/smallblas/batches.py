@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from numkern._core.inputs import FLOAT64, Array
+from numkern._runtime.inputs import FLOAT64, Array
 
 #: The most items of an input that are converted to float64 at once.
 CONVERTED_AT_ONCE = 1 << 18

@@ -4,13 +4,13 @@ import functools
 from collections.abc import Callable
 from typing import Annotated, Any
 
-from numkern._core.compiler import jittable, kernel
-from numkern._core.errors import InputError
-from numkern._core.inputs import FLOAT64, Array, converted, integer, output
-from numkern._core.lanes import Shape
-from numkern._core.tile import fitted_tiles
-from numkern._core.views import View, as_column, as_given, dense, is_dense, sized, strided
-from numkern._dense.fixed import FIXED_LIMIT, fixed_product
+from numkern._compile.decorators import jittable, kernel
+from numkern._dense.product.unrolled import FIXED_LIMIT, fixed_product
+from numkern._runtime.errors import InputError
+from numkern._runtime.inputs import FLOAT64, Array, converted, integer, output
+from numkern._simd.lanes import Shape
+from numkern._simd.tile import fitted_tiles
+from numkern._simd.views import View, as_column, as_given, dense, is_dense, sized, strided
 from numkern.smallblas.operands import OPS, check_memory, mode_of
 from numkern.smallblas.products import matmul, matvec
 

@@ -5,12 +5,12 @@ from typing import Any
 from numba import types
 from numba.core.errors import TypingError
 
-from numkern._core.compiler import by_type, kernel
-from numkern._core.errors import InputError
-from numkern._core.memory import prefetch_span
-from numkern._core.overlap import overlaps, repeats
-from numkern._core.views import AnyStack, Stack, View
-from numkern._dense.sweep import ADD, ASSIGN, SUBTRACT
+from numkern._compile.decorators import by_type, kernel
+from numkern._dense.product.tiled import ADD, ASSIGN, SUBTRACT
+from numkern._runtime.errors import InputError
+from numkern._runtime.overlap import overlaps, repeats
+from numkern._simd.memory import prefetch_span
+from numkern._simd.views import AnyStack, Stack, View
 
 #: The items of a matrix that can be fetched in one go, and of a stack that stays in cache.
 _SMALL, _CACHED = 256, 1 << 18

@@ -9,15 +9,15 @@ from numba import types
 from numba.core.errors import TypingError
 from numpy.typing import ArrayLike
 
-from numkern._core.compiler import by_type, jittable, kernel
-from numkern._core.errors import InputError
-from numkern._core.inputs import FLOAT64, Array, converted, numbers, output
-from numkern._core.overlap import check_apart
-from numkern._core.primitives import value_of
-from numkern._core.threads import checked_threads, is_brief, spread, team
-from numkern._core.views import View, as_column
-from numkern._dense.product import spread_product
-from numkern._dense.sweep import ASSIGN
+from numkern._compile.decorators import by_type, jittable, kernel
+from numkern._compile.primitives import value_of
+from numkern._dense.product.routes import spread_product
+from numkern._dense.product.tiled import ASSIGN
+from numkern._runtime.errors import InputError
+from numkern._runtime.inputs import FLOAT64, Array, converted, numbers, output
+from numkern._runtime.overlap import check_apart
+from numkern._runtime.threads import checked_threads, is_brief, spread, team
+from numkern._simd.views import View, as_column
 from numkern.smallblas.batches import CONVERTED_AT_ONCE, Batches, batch_shape
 from numkern.smallblas.operands import NEEDS_OUT, check_stacks, mode_of
 from numkern.smallblas.skinny import is_skinny, skinny_products

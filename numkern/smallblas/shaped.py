@@ -4,17 +4,17 @@ from typing import Any
 
 import numpy as np
 
-from numkern._core.across import regroup
-from numkern._core.compiler import kernel
-from numkern._core.lanes import Shape, add_product, full
-from numkern._core.memory import load_whole
-from numkern._core.target import WIDTH
-from numkern._core.tile import VECTOR, fitted_tiles
-from numkern._core.views import Stack, View, dense, restride, scratch, sized
-from numkern._dense.copying import copy
-from numkern._dense.fixed import fixed_product, meet_whole
-from numkern._dense.flat import turned_product
-from numkern._dense.workspace import padded
+from numkern._compile.decorators import kernel
+from numkern._compile.target import WIDTH
+from numkern._dense.product.gemv import turned_product
+from numkern._dense.product.unrolled import fixed_product, meet_whole
+from numkern._simd.across import regroup
+from numkern._simd.copying import copy
+from numkern._simd.lanes import Shape, add_product, full
+from numkern._simd.memory import load_whole
+from numkern._simd.tile import VECTOR, fitted_tiles
+from numkern._simd.views import Stack, View, dense, restride, scratch, sized
+from numkern._simd.workspace import padded
 from numkern.smallblas.operands import check_memory, fetch_ahead, item
 from numkern.smallblas.streamed import streamed_strip, strip_width
 

@@ -1,10 +1,10 @@
 """Products of a large matrix with two to eight vectors, which Python callers compile only on demand."""
 
-from numkern._core.compiler import jittable, kernel
-from numkern._core.target import WIDTH
-from numkern._core.views import Matrix, Stack, is_dense
-from numkern._dense.flat import EIGHT_ROWS, FOUR_ROWS, TWO_ROWS, flat_product, suits_flat
-from numkern._dense.product import FITS_UNPACKED, multiply_unfused, oriented
+from numkern._compile.decorators import jittable, kernel
+from numkern._compile.target import WIDTH
+from numkern._dense.product.gemv import EIGHT_ROWS, FOUR_ROWS, TWO_ROWS, flat_product, suits_flat
+from numkern._dense.product.routes import FITS_UNPACKED, multiply_unfused, oriented
+from numkern._simd.views import Matrix, Stack, is_dense
 from numkern.smallblas.operands import check_stacks, item
 
 

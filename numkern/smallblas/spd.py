@@ -8,12 +8,12 @@ from numba import types
 from numba.core.errors import TypingError
 from numpy.typing import ArrayLike
 
-from numkern._core.compiler import by_type, jittable, kernel
-from numkern._core.inputs import FLOAT64, Array, converted, finite, numbers
-from numkern._core.threads import LONGEST_TASK, is_brief, spread, team
-from numkern._core.views import Stack, View, as_column
+from numkern._compile.decorators import by_type, jittable, kernel
 from numkern._dense.batched import GROUP
-from numkern._dense.workspace import aligned_zeros
+from numkern._runtime.inputs import FLOAT64, Array, converted, finite, numbers
+from numkern._runtime.threads import LONGEST_TASK, is_brief, spread, team
+from numkern._simd.views import Stack, View, as_column
+from numkern._simd.workspace import aligned_zeros
 from numkern.smallblas.batches import Batches, batch_shape
 from numkern.smallblas.spd_kernels import (
     LANE_LIMIT,

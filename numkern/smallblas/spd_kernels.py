@@ -4,17 +4,17 @@ from typing import Any
 
 import numpy as np
 
-from numkern._core.across import any_lane
-from numkern._core.compiler import jittable, kernel
-from numkern._core.errors import FactorError, InputError
-from numkern._core.lanes import full, larger, select, sqrt
-from numkern._core.memory import load, load_whole, store_whole
-from numkern._core.tile import SQUARE, VECTOR
-from numkern._core.views import DenseVector, Matrix, Stack, Vector, broadcast
+from numkern._compile.decorators import jittable, kernel
 from numkern._dense.batched import GROUP, factor_group, substitute_group, transfer
 from numkern._dense.cholesky import factor, solve_factored
-from numkern._dense.copying import copy, fill
-from numkern._dense.workspace import carve, room_for
+from numkern._runtime.errors import FactorError, InputError
+from numkern._simd.across import any_lane
+from numkern._simd.copying import copy, fill
+from numkern._simd.lanes import full, larger, select, sqrt
+from numkern._simd.memory import load, load_whole, store_whole
+from numkern._simd.tile import SQUARE, VECTOR
+from numkern._simd.views import DenseVector, Matrix, Stack, Vector, broadcast
+from numkern._simd.workspace import carve, room_for
 
 #: Up to this order and number of right-hand sides, the matrices of a stack go one to a lane.
 LANE_LIMIT = 32

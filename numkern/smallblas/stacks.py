@@ -5,16 +5,16 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from numkern._core.cache import is_stored
-from numkern._core.compiler import kernel
-from numkern._core.inputs import Array
-from numkern._core.lanes import Shape, full
-from numkern._core.overlap import check_apart
-from numkern._core.tile import NARROW_TILE, tile_product
-from numkern._core.views import Matrix, Stack, dense, is_dense, sized
-from numkern._dense.fixed import meet_whole
-from numkern._dense.product import TERM_COST, multiply_unfused
-from numkern._dense.sweep import update_tile
+from numkern._compile.cache import is_stored
+from numkern._compile.decorators import kernel
+from numkern._dense.product.routes import TERM_COST, multiply_unfused
+from numkern._dense.product.tiled import update_tile
+from numkern._dense.product.unrolled import meet_whole
+from numkern._runtime.inputs import Array
+from numkern._runtime.overlap import check_apart
+from numkern._simd.lanes import Shape, full
+from numkern._simd.tile import NARROW_TILE, tile_product
+from numkern._simd.views import Matrix, Stack, dense, is_dense, sized
 from numkern.smallblas.operands import check_stacks, fetch_ahead, item
 from numkern.smallblas.shaped import Strides, shaped_kernel
 from numkern.smallblas.skinny import is_skinny, skinny_products

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from numkern._core.compiler import kernel
-from numkern._core.inputs import FLOAT32, FLOAT64, Array
-from numkern._core.tile import TILE
-from numkern._core.views import AnyMatrix, AnyStack, Matrix, Stack, restride
-from numkern._dense.copying import copy
-from numkern._dense.flat import ONE_ROW, flat_product
-from numkern._dense.workspace import LINE
+from numkern._compile.decorators import kernel
+from numkern._dense.product.gemv import ONE_ROW, flat_product
+from numkern._runtime.inputs import FLOAT32, FLOAT64, Array
+from numkern._simd.copying import copy
+from numkern._simd.tile import TILE
+from numkern._simd.views import AnyMatrix, AnyStack, Matrix, Stack, restride
+from numkern._simd.workspace import LINE
 from numkern.smallblas.batches import CONVERTED_AT_ONCE
 from numkern.smallblas.stacks import route
 

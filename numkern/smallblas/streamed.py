@@ -5,13 +5,13 @@ Tiles jump about in a matrix, so the hardware does not see that a stack is read 
 
 from typing import Any
 
-from numkern._core.compiler import kernel
-from numkern._core.lanes import Shape, full
-from numkern._core.memory import prefetch_span
-from numkern._core.target import REGISTERS, WIDTH
-from numkern._core.tile import tile_product
-from numkern._core.views import View, sized
-from numkern._dense.fixed import meet_whole
+from numkern._compile.decorators import kernel
+from numkern._compile.target import REGISTERS, WIDTH
+from numkern._dense.product.unrolled import meet_whole
+from numkern._simd.lanes import Shape, full
+from numkern._simd.memory import prefetch_span
+from numkern._simd.tile import tile_product
+from numkern._simd.views import View, sized
 
 #: Longer rows leave room in the registers for too few of them.
 _WIDEST = (1 + REGISTERS // 8) * WIDTH

@@ -4,13 +4,13 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from numkern._core.compiler import jittable, kernel
-from numkern._core.errors import InputError
-from numkern._core.inputs import FLOAT64, Array, converted, output, ranked
-from numkern._core.lanes import Shape, full
-from numkern._core.tile import tile_product
-from numkern._core.views import Matrix, Vector, as_column, dense, is_dense, sized
-from numkern._dense.fixed import meet_whole
+from numkern._compile.decorators import jittable, kernel
+from numkern._dense.product.unrolled import meet_whole
+from numkern._runtime.errors import InputError
+from numkern._runtime.inputs import FLOAT64, Array, converted, output, ranked
+from numkern._simd.lanes import Shape, full
+from numkern._simd.tile import tile_product
+from numkern._simd.views import Matrix, Vector, as_column, dense, is_dense, sized
 from numkern.smallblas.operands import check_memory, mode_of
 
 _FOUR = Shape(1, 4)

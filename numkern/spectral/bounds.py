@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from numkern._core.compiler import jittable, kernel
-from numkern._core.errors import InputError
-from numkern._core.lanes import sqrt
-from numkern._core.views import Complexes
+from numkern._compile.decorators import jittable, kernel
+from numkern._runtime.errors import InputError
+from numkern._simd.lanes import sqrt
+from numkern._simd.views import Complexes
 from numkern.spectral.run import CONJUGATE, Run, mirror_of
 
 _U = 2.0**-53

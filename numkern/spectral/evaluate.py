@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from numkern._core.across import any_lane
-from numkern._core.compiler import jittable, kernel
-from numkern._core.errors import InputError
-from numkern._core.inputs import COMPLEX128, FLOAT64, Array, converted, integer, output, ranked, real
-from numkern._core.memory import load, load_whole, prefetch_span, store, store_whole
-from numkern._core.overlap import check_apart, overlaps
-from numkern._core.views import Complexes, Vector, View, scratch
+from numkern._compile.decorators import jittable, kernel
+from numkern._runtime.errors import InputError
+from numkern._runtime.inputs import COMPLEX128, FLOAT64, Array, converted, integer, output, ranked, real
+from numkern._runtime.overlap import check_apart, overlaps
+from numkern._simd.across import any_lane
+from numkern._simd.memory import load, load_whole, prefetch_span, store, store_whole
+from numkern._simd.views import Complexes, Vector, View, scratch
 from numkern.spectral.bounds import limits
 from numkern.spectral.ladder import BLOCK, PASS, WIDEST, WIDTHS, Frequencies, ladder, sum_block
 from numkern.spectral.phase import rotor, wrap

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from numkern._core.compiler import kernel
-from numkern._core.lanes import Lanes, Shape, by_register, full
-from numkern._core.memory import load_whole, store_whole
-from numkern._core.target import REGISTERS, WIDTH
-from numkern._core.views import Complexes, DenseMatrix, DenseVector, afresh, scratch
+from numkern._compile.decorators import kernel
+from numkern._compile.target import REGISTERS, WIDTH
+from numkern._simd.lanes import Lanes, Shape, by_register, full
+from numkern._simd.memory import load_whole, store_whole
+from numkern._simd.views import Complexes, DenseMatrix, DenseVector, afresh, scratch
 from numkern.spectral.phase import rotor, turns, wrap
 from numkern.spectral.run import CONJUGATE, HELD
 

@@ -5,8 +5,8 @@ from fractions import Fraction
 
 import numpy as np
 
-from numkern._core.compiler import kernel
-from numkern._core.lanes import Lanes, fma, full, round_even, select
+from numkern._compile.decorators import kernel
+from numkern._simd.lanes import Lanes, fma, full, round_even, select
 
 _TAU = Fraction("6.283185307179586476925286766559005768394338798750")
 _TAU_HIGH = float(_TAU)

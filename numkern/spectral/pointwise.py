@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from numba import types
 
-from numkern._core.compiler import by_type, kernel
-from numkern._core.errors import InputError
-from numkern._core.inputs import COMPLEX128, Array, numbers, output
-from numkern._core.overlap import check_apart, overlaps, repeats
-from numkern._core.threads import is_brief, spread
-from numkern._core.views import View
+from numkern._compile.decorators import by_type, kernel
+from numkern._runtime.errors import InputError
+from numkern._runtime.inputs import COMPLEX128, Array, numbers, output
+from numkern._runtime.overlap import check_apart, overlaps, repeats
+from numkern._runtime.threads import is_brief, spread
+from numkern._simd.views import View
 from numkern.spectral.ladder import BLOCK
 
 _CONVERTED_AT_ONCE = 8192

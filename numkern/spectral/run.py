@@ -8,8 +8,8 @@ from numba import types
 from numba.core.errors import TypingError
 from numpy.typing import ArrayLike
 
-from numkern._core.compiler import by_type, jittable
-from numkern._core.inputs import COMPLEX128, Array, converted, finite, integer, ranked, real
+from numkern._compile.decorators import by_type, jittable
+from numkern._runtime.inputs import COMPLEX128, Array, converted, finite, integer, ranked, real
 
 #: Beyond this, ``first`` times a rounded phase no longer says anything.
 FIRST_LIMIT = 2**48

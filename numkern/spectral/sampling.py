@@ -5,12 +5,12 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from numkern._core.compiler import kernel
-from numkern._core.inputs import COMPLEX128, FLOAT64, Array, integer, real
-from numkern._core.lanes import fma
-from numkern._core.memory import load_whole, store, store_whole
-from numkern._core.threads import spread
-from numkern._core.views import AnyMatrix, Complexes, Matrix, scratch
+from numkern._compile.decorators import kernel
+from numkern._runtime.inputs import COMPLEX128, FLOAT64, Array, integer, real
+from numkern._runtime.threads import spread
+from numkern._simd.lanes import fma
+from numkern._simd.memory import load_whole, store, store_whole
+from numkern._simd.views import AnyMatrix, Complexes, Matrix, scratch
 from numkern.spectral.bounds import limits
 from numkern.spectral.evaluate import PHASE_COST, STEP_COST
 from numkern.spectral.ladder import BLOCK, PASS, WIDEST, Frequencies, sum_block

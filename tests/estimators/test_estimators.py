@@ -11,7 +11,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from numkern._core.digest import digest
+from numkern._runtime.digest import digest
 from numkern.estimators import MARS, StreamingRidge
 from numkern.estimators.search import Search, single
 from tests.support import assert_same_bits

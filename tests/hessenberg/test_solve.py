@@ -3,7 +3,7 @@ import numba
 import numpy as np
 import pytest
 
-from numkern._core.digest import digest
+from numkern._runtime.digest import digest
 from numkern.hessenberg import reduce, solve_shifted
 from tests.hessenberg.matrices import FAMILIES
 from tests.support import assert_same_bits

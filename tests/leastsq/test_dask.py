@@ -6,13 +6,14 @@ import numpy as np
 import pytest
 from distributed import Client, LocalCluster
 
-from numkern._core.digest import digest, fixed
+from numkern._runtime.digest import digest
+from numkern._runtime.pseudorandom import scattered
 from numkern.leastsq import lstsq
 
 CHUNKS = (1, 0, 300, 255, 2500, 77, 1024, 843)
-X = fixed(1, 5000, 6)
-DESIGN, WEIGHT = np.c_[X, X[:, 0]], np.r_[np.zeros(400), 1 + fixed(3, 4600)]
-TARGET = X[:, 1] + fixed(2, 5000)
+X = scattered(1, 5000, 6)
+DESIGN, WEIGHT = np.c_[X, X[:, 0]], np.r_[np.zeros(400), 1 + scattered(3, 4600)]
+TARGET = X[:, 1] + scattered(2, 5000)
 
 
 @pytest.mark.parametrize("scheduler", ["sync", "threads"])

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from numkern._core.digest import digest
+from numkern._runtime.digest import digest
 from numkern.leastsq import NormalEquations, lstsq
-from numkern.leastsq.wide import interpolate
+from numkern.leastsq.solving.wide import interpolate
 
 
 def solved(design, target, summation="pairwise", intercept=False, ridge=0.0, **options):

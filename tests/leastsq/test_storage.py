@@ -5,12 +5,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from numkern._core.digest import digest, fixed
+from numkern._runtime.digest import digest
+from numkern._runtime.pseudorandom import scattered
 from numkern.leastsq import NormalEquations
 from tests.support import posix_only, start_python
 
 VERSION_1 = Path(__file__).parents[1] / "stored/version-1/middle-rows.npz"
-DESIGN, TARGET, WEIGHT = fixed(1, 2000, 3), fixed(2, 2000), 1 + fixed(3, 2000)
+DESIGN, TARGET, WEIGHT = scattered(1, 2000, 3), scattered(2, 2000), 1 + scattered(3, 2000)
 
 
 def fed(total, start, stop):

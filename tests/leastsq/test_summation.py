@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from numkern._core.digest import digest
+from numkern._runtime.digest import digest
 from numkern.leastsq import NormalEquations, accumulate
 from tests.support import assert_same_bits
 

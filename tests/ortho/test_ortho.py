@@ -4,7 +4,7 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from numkern._core.digest import digest
+from numkern._runtime.digest import digest
 from numkern.ortho import dot_widen, orthonormalize, orthonormalize_col, workspace
 from tests.support import assert_same_bits
 

@@ -1,6 +1,6 @@
 """Run each kind of kernel that a busy shape earns, between protected pages, beside the plain loop."""
 
-from numkern._core.digest import fixed
+from numkern._runtime.pseudorandom import scattered
 from numkern.smallblas import matmul, stacks
 from tests.promises.guarded import guarded
 from tests.smallblas.plain import plain_product
@@ -21,7 +21,7 @@ if __name__ == "__main__":
     stacks._REPAYS_COMPILING = stacks._REPAYS_LOADING = 0.0
     for name, (stack, (m, k, n), orders) in PRODUCTS.items():
         print(name, flush=True)
-        operands = fixed(1, *stack, m, k), fixed(2, *stack, k, n), fixed(3, *stack, m, n)
+        operands = scattered(1, *stack, m, k), scattered(2, *stack, k, n), scattered(3, *stack, m, n)
         for at_end in True, False:
             a, b, out = (guarded(x, at_end, order) for x, order in zip(operands, orders))
             assert_same_bits(matmul(a, b, out, "-="), plain_product(*operands, "-="))

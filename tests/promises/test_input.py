@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from numkern._core.digest import digest
+from numkern._runtime.digest import digest
 from tests.catalog import CASES, committed
 from tests.layouts import LAYOUTS
 

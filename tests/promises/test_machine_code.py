@@ -19,10 +19,10 @@ def assembly(tmp_path_factory):
         import json
         import numpy as np
         from numkern import leastsq, ortho, smallblas, spectral
-        from numkern._dense.flat import flat_product
-        from numkern._dense.product import multiply_fused
-        from numkern._dense.sweep import sweep
-        from numkern.leastsq.blocks import add_exactly, add_pairwise
+        from numkern._dense.product.gemv import flat_product
+        from numkern._dense.product.routes import multiply_fused
+        from numkern._dense.product.tiled import sweep
+        from numkern.leastsq.summing.blocks import add_exactly, add_pairwise
         from numkern.ortho.dot import _dot
         from numkern.ortho.strips import _by_strips
         from numkern.smallblas.shaped import shaped_kernel

@@ -6,11 +6,12 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from numkern._core.digest import digest, fixed
+from numkern._runtime.digest import digest
+from numkern._runtime.pseudorandom import scattered
 from numkern.leastsq import NormalEquations
 
 VERSION_1 = Path(__file__).with_name("version-1")
-DESIGN, TARGET, WEIGHT = fixed(1, 2000, 3), fixed(2, 2000), 1 + fixed(3, 2000)
+DESIGN, TARGET, WEIGHT = scattered(1, 2000, 3), scattered(2, 2000), 1 + scattered(3, 2000)
 FRAME = pd.DataFrame(DESIGN, columns=["a", "b", "c"])
 BENT = abs(DESIGN[:, 0]) * DESIGN[:, 1] + abs(DESIGN[:, 2]) + 0.1 * TARGET
 

@@ -1,1 +1,0 @@
-"""What every family stands on. Only this package touches llvmlite or Numba's internals."""

@@ -1,0 +1,1 @@
+"""Matrix products. `routes` chooses among the kernels of the other modules."""

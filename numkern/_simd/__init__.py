@@ -1,0 +1,1 @@
+"""What kernels are written in: lanes, views, the register tile and tracing."""

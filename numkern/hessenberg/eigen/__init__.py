@@ -1,0 +1,1 @@
+"""Eigenvectors by inverse iteration."""

@@ -1,0 +1,1 @@
+"""The solve with a Hessenberg matrix, a shift in each lane."""

@@ -1,0 +1,1 @@
+"""From sums to a solution, with an estimate of its error."""

@@ -1,0 +1,1 @@
+"""Inputs that can be read again, as passes over their rows."""

@@ -1,0 +1,226 @@
+"""The sums of one packed block.
+
+A *node* holds the sums of some rows, as an array (words, n + 3, width) for an augmented matrix of
+`width` columns, of which the first n are unknowns. Its rows are the upper triangle of the Gram matrix
+beside the cross term, then each column's sum of squares, then its count of blocks that hold a nonzero,
+and last the count of rows. There is one word, or two for double-double.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from numkern._compile.decorators import Constant, kernel
+from numkern._simd.across import any_lane
+from numkern._simd.lanes import Lanes, Shape, by_register, fma, full, lane_numbers, select, sqrt
+from numkern._simd.lookahead import fetch_more
+from numkern._simd.memory import load, load_whole, prefetch_span, store, store_whole
+from numkern._simd.tile import TILE, VECTOR, tile_product
+from numkern._simd.twoword import Pair, add, two_sum
+from numkern._simd.views import (
+    DenseMatrix,
+    DenseStack,
+    DenseVector,
+    View,
+    scratch,
+    sized,
+)
+from numkern.leastsq.summing.packing import (
+    columns_from,
+)
+
+ROW, PAIRWISE, DOUBLE_DOUBLE = SUMMATIONS = "row", "pairwise", "double-double"
+SQUARES, NONZERO, COUNT = range(-3, 0)
+
+#: A block's sum of squares has a partial sum for every fourth row.
+CHAINS = Shape(4, VECTOR.width)
+#: Two words for each sum leave room for half a tile.
+_PAIR_TILE = Shape(TILE.rows // 2, TILE.width)
+_HALF_TILE = Shape(TILE.rows, VECTOR.width)
+#: Equal rows round alike, so a low word would grow with every row, and its own errors with it.
+#: It is folded into the high word after this many. Results depend on it.
+_UNFOLDED = 16
+_ONE = Shape(1, 1)
+#: Rows between two requests for the next block, which is fetched only while both fit the cache.
+STRETCH, WIDEST_FETCHED = 32, 160
+
+
+@kernel(inline=True)
+def _column_sums(high: DenseMatrix, count: int, columns: int) -> tuple[Lanes, Lanes]:
+    """The sums of squares of some columns, and 1 for each with a nonzero, whose square may underflow."""
+    chains, stored = full(CHAINS, 0.0), scratch(CHAINS.rows, VECTOR.width, np.float64)
+    for k in range(0, count, CHAINS.rows):
+        x = load_whole(high[k:], CHAINS)
+        chains = fma(x, x, chains)
+    store_whole(stored, chains)
+    first, second = load_whole(stored[0], VECTOR), load_whole(stored[1], VECTOR)
+    squares = (first + second) + (load_whole(stored[2], VECTOR) + load_whole(stored[3], VECTOR))
+    nonzero = squares != 0.0
+    for k in range(count if any_lane(~nonzero & (lane_numbers(VECTOR) < columns)) else 0):
+        nonzero |= load_whole(high[k], VECTOR) != 0.0
+    return squares, select(nonzero, 1.0, 0.0)
+
+
+@kernel(inline=True)
+def _carry(sums: Lanes, earlier: DenseStack, node: DenseStack, i: int, j: int, end: int) -> None:
+    """Add the finished subtrees on the left, from the last, and store as much as fits above row `end`."""
+    for level in range(len(earlier) - 1, -1, -1):
+        sums = load(earlier[level, i:, j:], sums.shape) + sums
+    store(node[0, i:end, j:], sums)
+
+
+@kernel(inline=True)
+def _carry_pair(sums: Pair, earlier: DenseStack, node: DenseStack, i: int, j: int, end: int) -> None:
+    shape = sums[0].shape
+    for level in range(len(earlier) - 2, -1, -2):
+        sums = add((load(earlier[level, i:, j:], shape), load(earlier[level + 1, i:, j:], shape)), sums)
+    store(node[0, i:end, j:], sums[0])
+    store(node[1, i:end, j:], sums[1])
+
+
+@kernel(inline=True)
+def _tile(
+    panels: DenseVector,
+    count: int,
+    earlier: Any,
+    node: Any,
+    i: int,
+    j: int,
+    ahead: Any,
+    shape: Shape,
+    fused: Constant,
+) -> None:
+    """A fused tile starts from zero and joins the tree. An unfused one continues the node's running sum."""
+    n, a, b = node.shape[1] + SQUARES, columns_from(panels, i).T, columns_from(panels, j)[:count]
+    sums = full(shape, 0.0) if fused else load(node[0, i:, j:], shape)
+    for level in range(len(earlier) + 1 if n > WIDEST_FETCHED else 0):
+        far = earlier[level] if level < len(earlier) else node[0]
+        for row in range(i, i + shape.rows):
+            prefetch_span(far[row, j:], 0, 8 * shape.width + 56)
+    for k in range(0, count, STRETCH):
+        fetch_more(ahead[0])
+        fetch_more(ahead[1])
+        rows = b[k : k + STRETCH]
+        sums = tile_product(
+            sums, sized(a[:, k:], (shape.rows, STRETCH)), sized(rows, (len(rows), shape.width)), fused
+        )
+    _carry(sums, earlier, node, i, j, n)
+
+
+@kernel(inline=True)
+def _add_block(
+    panels: Any, count: int, counted: int, earlier: Any, node: Any, ahead: Any, fused: Constant
+) -> None:
+    n, width = node.shape[1] + SQUARES, node.shape[2]
+    extras = earlier if fused else node
+    for j in range(0, width, VECTOR.width):
+        squares, nonzero = _column_sums(columns_from(panels[0], j), count, width - j)
+        _carry(squares, extras, node, n, j, n + 1)
+        _carry(nonzero, extras, node, n + 1, j, n + 2)
+    _carry(full(_ONE, float(counted)), extras, node, n + 2, 0, n + 3)
+    for j in range(0, width, TILE.width):
+        for i in range(0, min(n, j + TILE.width), TILE.rows):
+            right = j + _HALF_TILE.width
+            if width <= right or i >= right:  # half the tile is past the edge, or below the diagonal
+                _tile(
+                    panels[0],
+                    count,
+                    earlier,
+                    node,
+                    i,
+                    j if width <= right else right,
+                    ahead,
+                    _HALF_TILE,
+                    fused,
+                )
+            else:
+                _tile(panels[0], count, earlier, node, i, j, ahead, TILE, fused)
+
+
+@kernel
+def add_pairwise(
+    panels: DenseMatrix, count: int, counted: int, earlier: DenseStack, node: DenseStack, ahead: View
+) -> None:
+    _add_block(panels, count, counted, earlier, node, ahead, True)
+
+
+@kernel
+def add_in_order(
+    panels: DenseMatrix, count: int, counted: int, earlier: DenseStack, node: DenseStack, ahead: View
+) -> None:
+    _add_block(panels, count, counted, earlier, node, ahead, False)
+
+
+@kernel(inline=True)
+def _exact_term(high: Lanes, low: Lanes, a: Lanes, b: Lanes) -> Pair:
+    """Add ``a * b`` to a sum that a bias keeps within a factor of two, so that its step is exact."""
+    raised = fma(a, b, high)
+    return raised, low + fma(a, b, high - raised)
+
+
+@kernel(inline=True)
+def _low_terms(high: Lanes, low: Lanes, a: Lanes, a_low: Lanes, b: Lanes, b_low: Lanes) -> Pair:
+    high, low = _exact_term(high, low, a, b)
+    return high, low + fma(a, b_low, a_low * b)
+
+
+@kernel(inline=True)
+def _folded(high: Lanes, low: Lanes) -> Pair:
+    """Move what the high word can hold out of the low one, exactly."""
+    raised = high + low
+    return raised, low - (raised - high)
+
+
+@kernel
+def add_exactly(
+    panels: DenseMatrix, count: int, counted: int, earlier: DenseStack, node: DenseStack, roots: DenseMatrix
+) -> None:
+    """The block in double-double. By Cauchy and Schwarz no partial sum exceeds a quarter of its bias."""
+    n, width, rounded = node.shape[1] + SQUARES, node.shape[2], len(panels) > 1
+    high, low, zero = panels[0], panels[len(panels) - 1], full(VECTOR, 0.0)
+    for j in range(0, width, VECTOR.width):
+        squares, nonzero = _column_sums(columns_from(high, j), count, width - j)
+        store_whole(roots[0, j:], 2.0 * sqrt(squares))
+        sums = 4.0 * squares, zero
+        for k in range(count):
+            x = load_whole(columns_from(high, j)[k], VECTOR)
+            x_low = load_whole(columns_from(low, j)[k], VECTOR) if rounded else zero
+            sums = _low_terms(*sums, x, x_low, x, x_low)
+            if k % _UNFOLDED == _UNFOLDED - 1:
+                sums = _folded(*sums)
+        _carry_pair(two_sum(sums[0] - 4.0 * squares, sums[1]), earlier, node, n, j, n + 1)
+        _carry_pair((nonzero, zero), earlier, node, n + 1, j, n + 2)
+    _carry_pair((full(_ONE, float(counted)), full(_ONE, 0.0)), earlier, node, n + 2, 0, n + 3)
+    column, row = _PAIR_TILE.column, _PAIR_TILE.row
+    for j in range(0, width, _PAIR_TILE.width):
+        for i in range(0, min(n, j + _PAIR_TILE.width), _PAIR_TILE.rows):
+            a = columns_from(high, i).T
+            a_low = columns_from(low, i).T
+            b = columns_from(high, j)
+            b_low = columns_from(low, j)
+            bias = load_whole(roots.T[i:], column) * load_whole(roots[0, j:], row)
+            total, error = bias, full(_PAIR_TILE, 0.0)
+            for start in range(0, count, _UNFOLDED):
+                stop = min(start + _UNFOLDED, count)
+                if rounded:
+                    for k in range(start, stop):
+                        left = load_whole(a[:, k:], column), load_whole(a_low[:, k:], column)
+                        right = load_whole(b[k], row), load_whole(b_low[k], row)
+                        total, error = by_register(_low_terms, (total, error, *left, *right))
+                else:
+                    for k in range(start, stop):
+                        terms = load_whole(a[:, k:], column), load_whole(b[k], row)
+                        total, error = by_register(_exact_term, (total, error, *terms))
+                total, error = by_register(_folded, (total, error))
+            bias = load_whole(roots.T[i:], column) * load_whole(roots[0, j:], row)
+            _carry_pair(two_sum(total - bias, error), earlier, node, i, j, n)
+
+
+@kernel
+def add_nodes(left: DenseStack, right: DenseStack, out: DenseStack) -> None:
+    """``left + right`` in two words."""
+    for i in range(out.shape[1]):
+        for j in range(0, out.shape[2], VECTOR.width):
+            _carry_pair(
+                (load(right[0, i, j:], VECTOR), load(right[1, i, j:], VECTOR)), left, out, i, j, i + 1
+            )
