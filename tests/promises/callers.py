@@ -6,7 +6,8 @@ Run it with an empty cache, so that these callers are the first to compile each 
 import numba
 import numpy as np
 
-from tests.catalog import CASES, committed, digest
+from numkern._runtime.digest import digest
+from tests.catalog import CASES, committed
 
 
 @numba.njit(fastmath=True)

@@ -47,16 +47,6 @@ OTHER_VALUES = [
 ]
 
 
-#: Changed values may no longer be definite, eigenvalues or in range. Both calls must then be refused alike.
-NEED_THEIR_VALUES = {
-    "smallblas.cholesky",
-    "smallblas.solve_spd",
-    "hessenberg.eigenvectors",
-    "hessenberg.solve_shifted",
-    "hessenberg.tile_update",
-}
-
-
 def outcome(case, arguments):
     try:
         return case.digest(arguments)
@@ -88,7 +78,7 @@ def test_other_dtypes_give_the_bits_of_their_values(name, change):
             clean[i] = changed[i].astype(clean[i].dtype, order="C")
     found, expected = outcome(case, changed), outcome(case, clean)
     assert repr(found) == repr(expected)
-    assert isinstance(found, str) or name.split()[0] in NEED_THEIR_VALUES
+    assert isinstance(found, str) or case.needs_its_values
 
 
 @pytest.mark.parametrize("name", WITH_INPUTS)
@@ -147,29 +137,12 @@ def copied(x):
     return x.copy() if isinstance(x, np.ndarray) else x
 
 
-#: Inputs whose length, on these axes, no other argument fixes.
-FREE_AXES = {
-    "spectral.Run": {(0, 0), (1, 0), (2, 0)},
-    "spectral.horner": {(0, 0)},
-    "smallblas.cholesky": {(0, 0)},
-    "smallblas.solve_spd": {(1, 1)},
-    "leastsq.lstsq": {(0, 1)},
-    "ortho.orthonormalize": {(3, 1)},
-    "ortho.orthonormalize_col": {(1, 1)},
-    "hessenberg.solve_shifted": {(1, 0)},
-    "hessenberg.eigenvectors": {(1, 0)},
-    "hessenberg.frequency_response": {(4, 0)},
-    "estimators.MARS": {(0, 1)},
-    "estimators.StreamingRidge": {(0, 1)},
-}
-
-
 @pytest.mark.parametrize("name", WITH_INPUTS)
 def test_mismatched_shapes_are_refused(name):
     case = CASES[name]
     for i in [*case.inputs(), *case.written]:
         for axis in range(case.arguments[i].ndim):
-            if (i, axis) not in FREE_AXES.get(name.split()[0], ()):
+            if (i, axis) not in case.free_axes:
                 arguments = case.fresh()
                 arguments[i] = np.delete(arguments[i], -1, axis)
                 assert_refused(name, arguments)

@@ -1,0 +1,44 @@
+import numpy as np
+
+from numkern import leastsq
+from numkern._runtime.pseudorandom import scattered
+from tests.case import Case
+
+
+def streamed(summation, intercept):
+    def run(design, target, factors, *, threads=None):
+        extra = {"weight" if intercept else "gate": factors}
+        total = leastsq.NormalEquations(design_columns, 2, summation, intercept)
+        total.accumulate(design, target, **extra, threads=threads)
+        total.accumulate(design, target, threads=threads)
+        return total.gram, total.cross, total.rows, total.solve(0.125, threads=threads)
+
+    design_columns = 19
+    return Case(
+        run,
+        (scattered(30, 1300, 19), scattered(31, 1300, 2), scattered(32, 1300).clip(0)),
+        covers=("leastsq.Solution",),
+    )
+
+
+loose = {"compiles": True, "refuses_nan": False}
+x, y = scattered(33, 700, 7), scattered(34, 700)
+
+CASES = {
+    "leastsq.accumulate": Case(
+        leastsq.accumulate,
+        (scattered(26, 19, 19), scattered(27, 19, 3), scattered(28, 301, 19), scattered(29, 301, 3)),
+        (0, 1),
+        **loose,
+    ),
+    "leastsq.NormalEquations": streamed("pairwise", True),
+    "leastsq.NormalEquations row": streamed("row", False),
+    "leastsq.NormalEquations double-double": streamed("double-double", True),
+    "leastsq.lstsq": Case(leastsq.lstsq, (x, 3 * x[:, 0] + 1e-9 * y, True, 0.0, 1 + y), free_axes={(0, 1)}),
+    "leastsq.lstsq deficient": Case(
+        leastsq.lstsq, (np.c_[x, 3 * x[:, 1], x[:, 2] + x[:, 3]], y), free_axes={(0, 1)}
+    ),
+    "leastsq.lstsq wide": Case(
+        leastsq.lstsq, (scattered(36, 11, 300), scattered(37, 11)), free_axes={(0, 1)}
+    ),
+}
