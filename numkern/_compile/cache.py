@@ -4,13 +4,17 @@ Numba's own cache misses changes to other files and shares an index between proc
 folder for each build (package source, compiler and CPU) and one checksummed file for each
 specialisation, put in place atomically. A file also holds the kernels that its own calls, so no file
 depends on another. Whatever cannot be read is compiled again; whatever cannot be written is not kept.
+
+Loading a file runs its pickles and its machine code, so the cache is private to its user.
 """
 
 import contextlib
 import hashlib
 import os
 import pickle
+import re
 import shutil
+import stat
 import sys
 import uuid
 from pathlib import Path
@@ -30,6 +34,8 @@ from numkern._compile.linking import mark_emitted, needs
 KEPT_BUILDS = 12
 
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
+_BUILD_NAME = re.compile("[0-9a-f]{32}")
+_ENTRY_NAME = re.compile(r"[0-9a-f]{32}(-[0-9a-f]{32}|\.draft)")
 _CODE_SETTINGS = ("OPT", "BOUNDSCHECK", "DEBUGINFO_DEFAULT", "LOOP_VECTORIZE", "SLP_VECTORIZE")
 
 
@@ -48,12 +54,61 @@ FOLDER = Path(config.CACHE_DIR or user_cache_dir(), "numkern") / _name(
 )
 
 
+def _is_build(folder: Path) -> bool:
+    """Whether this module made `folder` and all that is in it. Users keep other things beside it."""
+    if folder.is_symlink() or not _BUILD_NAME.fullmatch(folder.name):
+        return False
+    try:
+        names = os.listdir(folder)
+    except OSError:
+        return False
+    return bool(names) and all(map(_ENTRY_NAME.fullmatch, names))
+
+
 def _open_build() -> None:
     if FOLDER.is_dir():
         return
-    FOLDER.mkdir(parents=True, exist_ok=True)
-    for stale in sorted(FOLDER.parent.iterdir(), key=os.path.getmtime)[:-KEPT_BUILDS]:
+    FOLDER.parent.mkdir(stat.S_IRWXU, parents=True, exist_ok=True)
+    others = sorted(filter(_is_build, FOLDER.parent.iterdir()), key=os.path.getmtime, reverse=True)
+    FOLDER.mkdir(stat.S_IRWXU, exist_ok=True)
+    for stale in others[KEPT_BUILDS - 1 :]:
         shutil.rmtree(stale, ignore_errors=True)
+
+
+def _is_trusted(status: os.stat_result) -> bool:
+    """Whether only this user or root can have written a file. Windows keeps profiles private itself."""
+    if sys.platform == "win32":
+        return True
+    return status.st_uid in (os.geteuid(), 0) and not status.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
+
+
+def _checksum(path: Path, payload: bytes) -> bytes:
+    """It covers the build and the name too, so that no file can stand in for another."""
+    return hashlib.sha256(f"{path.parent.name}/{path.name}".encode() + payload).digest()
+
+
+def _read(path: Path) -> bytes | None:
+    """The payload of a file that is trusted and whole."""
+    try:
+        with path.open("rb") as file:
+            if not _is_trusted(os.fstat(file.fileno())):
+                return None
+            checksum, payload = file.read(_CHECKSUM_BYTES), file.read()
+    except OSError:
+        return None
+    return payload if checksum == _checksum(path, payload) else None
+
+
+def _write(path: Path, payload: bytes) -> None:
+    draft = FOLDER / f"{uuid.uuid4().hex}.draft"
+    with contextlib.suppress(OSError):
+        _open_build()
+        try:
+            draft.touch(stat.S_IRUSR | stat.S_IWUSR, exist_ok=False)
+            draft.write_bytes(_checksum(path, payload) + payload)
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
 
 
 #: The library of each kernel that the engine holds, by symbol.
@@ -84,12 +139,8 @@ class KernelCache:
         return any(FOLDER.glob(f"{self._stem}-*"))
 
     def load_overload(self, signature: tuple[Any, ...], context: Any) -> Any:
-        try:
-            stored = self._path(signature).read_bytes()
-        except OSError:
-            return None
-        checksum, payload = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
-        if hashlib.sha256(payload).digest() != checksum:
+        payload = _read(self._path(signature))
+        if payload is None:
             return None
         with contextlib.suppress(OSError):
             os.utime(FOLDER)
@@ -113,15 +164,7 @@ class KernelCache:
             serialize.dumps(result._reduce()),
         )
         _libraries[entry[0]] = result.library
-        payload = pickle.dumps([*reversed(needed), entry])
-        draft = FOLDER / f"{uuid.uuid4().hex}.draft"
-        with contextlib.suppress(OSError):
-            _open_build()
-            try:
-                draft.write_bytes(hashlib.sha256(payload).digest() + payload)
-                draft.replace(self._path(signature))
-            finally:
-                draft.unlink(missing_ok=True)
+        _write(self._path(signature), pickle.dumps([*reversed(needed), entry]))
 
 
 def attach(dispatcher: Any, kernel_name: str) -> None:

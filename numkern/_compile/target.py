@@ -1,11 +1,12 @@
-"""The CPU that Numba compiles for. It decides tile shapes, and never a result."""
+"""The CPU that Numba compiles for, and the threads it may use. Neither ever decides a result."""
 
-import llvmlite.binding as llvm
-from numba.core import codegen, config
+import numba
+from numba.core import config
+from numba.core.registry import cpu_target
+from numba.np.ufunc import parallel
 
-TRIPLE: str = llvm.get_process_triple()
-CPU: str = config.CPU_NAME or llvm.get_host_cpu_name()
-FEATURES: str = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+# Numba fixes its target once, and goes on rereading the settings that named it. So ask the target.
+TRIPLE, CPU, FEATURES = cpu_target.target_context.codegen().magic_tuple()
 
 # With an empty feature list LLVM takes the features that the CPU's name implies.
 _AVX512_NAMES = ("x86-64-v4", "skylake-avx512", "cascadelake", "icelake", "sapphire", "znver4", "znver5")
@@ -28,3 +29,8 @@ def _vector_unit() -> tuple[str, int, int]:
 
 #: The instruction set, the doubles in one of its vector registers, and the number of those registers.
 ISA, WIDTH, REGISTERS = _vector_unit()
+
+
+def numba_threads() -> int:
+    """Numba's limit for this thread. Asking starts its pool, and until that runs no limit was set."""
+    return int(numba.get_num_threads() if parallel._is_initialized else config.NUMBA_NUM_THREADS)

@@ -3,11 +3,12 @@
 import contextlib
 import operator
 import os
+import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
-from numba.core import config
+from numkern._compile.target import numba_threads
 
 Result = TypeVar("Result")
 
@@ -41,12 +42,19 @@ def checked_threads(threads: int | None) -> int:
     return operator.index(threads)
 
 
+def _allowed() -> int:
+    """The most threads by default. Dask and joblib limit their workers through `OMP_NUM_THREADS`."""
+    outermost = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    limit = int(outermost) if outermost.isdecimal() else 0
+    return min(numba_threads(), limit or MAX_THREADS)
+
+
 def team(threads: int | None, nanoseconds: float) -> int:
     """How many threads to use on work of about this duration."""
     if threads is None:
         if nanoseconds < 2 * _WORTH_A_THREAD:
             return 1
-        return min(config.NUMBA_NUM_THREADS, int(nanoseconds / _WORTH_A_THREAD))
+        return min(_allowed(), int(nanoseconds / _WORTH_A_THREAD))
     return checked_threads(threads)
 
 
@@ -76,12 +84,16 @@ def spread(
     turns = min(4, 1 + int(nanoseconds / (5 * _WORTH_A_THREAD * workers))) if workers > 1 and not even else 1
     grains = -(-count // grain)
     pieces = min(grains, workers * max(turns, 1 + int(nanoseconds / (LONGEST_TASK * workers))))
-    waiting = iter(range(pieces))
+    waiting, turn = iter(range(pieces)), threading.Lock()
     results: dict[int, Result] = {}
     failures: dict[int, BaseException] = {}
 
+    def claim() -> int | None:
+        with turn:  # without the GIL, an iterator can give two threads the same item
+            return next(waiting, None)
+
     def work() -> None:
-        while not failures and (piece := next(waiting, None)) is not None:
+        while not failures and (piece := claim()) is not None:
             start, stop = (grains * edge // pieces * grain for edge in (piece, piece + 1))
             try:
                 results[piece] = task(start, min(stop, count))

@@ -1,10 +1,11 @@
 import os
 import shutil
+import stat
 
 import pytest
 
-from numkern._compile.cache import KEPT_BUILDS
-from tests.support import BASELINE, ROOT, finish, run_python, start_python
+from numkern._compile.cache import KEPT_BUILDS, _is_trusted
+from tests.support import BASELINE, ROOT, finish, posix_only, run_python, start_python
 
 PROBE = """
 from numkern import spectral
@@ -33,10 +34,55 @@ def test_eight_first_runs_at_once_and_then_damaged_files(env):
     assert run_python(PROBE, env=env) == LOADED
 
 
+def old_folder(env, name, file=f"{0:032x}-{0:032x}"):
+    (folder := env["NUMBA_CACHE_DIR"] / "numkern" / name).mkdir(parents=True)
+    (folder / file).touch()
+    os.utime(folder, (0, 0))
+    return folder / file
+
+
+def test_only_its_own_folders_are_removed(env):
+    foreign = [old_folder(env, name) for name in (".ci", "bench", "docs")]
+    foreign += [old_folder(env, f"{100 + i:032x}", "notes.txt") for i in range(20)]
+    own = [old_folder(env, f"{i:032x}") for i in range(20)]
+    assert run_python(PROBE, env=env) == COMPILED
+    assert all(path.exists() for path in foreign)
+    assert sum(path.exists() for path in own) == KEPT_BUILDS - 1
+
+
+@posix_only
+def test_it_is_private_and_ignores_what_others_can_write(env):
+    assert run_python("import os; os.umask(0)" + PROBE, env=env) == COMPILED
+    made = list(env["NUMBA_CACHE_DIR"].rglob("*"))
+    assert {stat.S_IMODE(path.stat().st_mode) for path in made} == {0o600, 0o700}
+    for path in builds(env)[0].iterdir():
+        path.chmod(0o620)
+    assert [run_python(PROBE, env=env) for _ in range(2)] == [COMPILED, LOADED]
+
+
+@posix_only
+@pytest.mark.parametrize(
+    ("owner", "mode", "trusted"),
+    [(1000, 0o644, True), (0, 0o644, True), (1001, 0o644, False), (1000, 0o602, False), (0, 0o666, False)],
+)
+def test_whose_files_are_loaded(monkeypatch, owner, mode, trusted):
+    monkeypatch.setattr(os, "geteuid", lambda: 1000)
+    assert _is_trusted(os.stat_result((mode, 0, 0, 1, owner, 0, 0, 0, 0, 0))) == trusted
+
+
+def test_a_cpu_that_is_named_too_late_does_not_get_the_hosts_code(env):
+    late = (
+        "import numba, os; numba.njit(lambda: 0)()\n"
+        f"os.environ.update({BASELINE}); numba.core.config.reload_config()"
+    )
+    host = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": "-fma"}
+    assert run_python(late + PROBE, env=env | host) == COMPILED
+    assert run_python(PROBE, env=env | BASELINE) == COMPILED
+
+
 def test_two_cpu_types_share_a_folder_that_does_not_grow(env):
-    for age in range(30):
-        (old := env["NUMBA_CACHE_DIR"] / "numkern" / f"old{age}").mkdir(parents=True)
-        os.utime(old, (age, age))
+    for i in range(30):
+        old_folder(env, f"{i:032x}")
     other = env | BASELINE | {"NUMBA_CPU_FEATURES": "-fma"}
     assert [run_python(PROBE, env=e) for e in (env, other, env, other)] == [
         COMPILED,

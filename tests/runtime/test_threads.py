@@ -1,8 +1,12 @@
+import collections
 import threading
+import time
 
 import pytest
 
+from numkern._runtime import threads as pool
 from numkern._runtime.threads import LONGEST_TASK, spread
+from tests.support import run_python
 
 
 @pytest.mark.parametrize("threads", [None, 1, 2, 7])
@@ -35,3 +39,43 @@ def test_the_earliest_failure_is_raised():
 
     with pytest.raises(ValueError, match=r"^0$"):
         spread(task, 2, 0, 2)
+
+
+class UnguardedIterator:
+    """Lets another thread in between reading and advancing, as a build without the GIL does."""
+
+    def __init__(self, items):
+        self.items, self.place = items, 0
+
+    def __next__(self):
+        place = self.place
+        time.sleep(1e-4)
+        self.place = place + 1
+        if place >= len(self.items):
+            raise StopIteration
+        return self.items[place]
+
+
+def test_each_piece_runs_once_where_iterators_are_not_atomic(monkeypatch):
+    monkeypatch.setattr(pool, "iter", UnguardedIterator, raising=False)
+    starts = collections.deque()
+    spread(lambda start, stop: starts.append(start), 200, 200 * LONGEST_TASK, 4)
+    assert sorted(starts) == list(range(200))
+
+
+def test_the_default_team_keeps_to_the_users_limits():
+    code = """
+        import os
+        import numba
+        from numkern._runtime.threads import team
+        for setting in "", "3", " 2,4", "0", "many", "64":
+            os.environ["OMP_NUM_THREADS"] = setting
+            print(team(None, 1e12), end=" ")
+        try:
+            numba.threading_layer()
+        except ValueError:
+            print("no pool", end=" ")
+        numba.set_num_threads(5)
+        print(team(None, 1e12), team(7, 1e12))
+    """
+    assert run_python(code, env={"NUMBA_NUM_THREADS": 8}) == "8 3 2 8 8 8 no pool 5 7\n"
