@@ -46,8 +46,10 @@ def _name(*parts: object) -> str:
 _SOURCES = [
     hashlib.sha256(path.read_bytes()).digest() for path in sorted(Path(__file__).parents[1].rglob("*.py"))
 ]
+#: Names this source of the package.
+SOURCE_DIGEST = _name(_SOURCES)
 FOLDER = Path(config.CACHE_DIR or user_cache_dir(), "numkern") / _name(
-    _SOURCES,
+    SOURCE_DIGEST,
     (sys.version, numba.__version__, llvmlite.__version__, np.__version__),
     (target.TRIPLE, target.CPU, target.FEATURES),
     [getattr(config, setting, None) for setting in _CODE_SETTINGS],

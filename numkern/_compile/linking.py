@@ -4,14 +4,36 @@ Numba optimises and emits every function, then copies it into each caller and do
 helper five calls deep costs five times over. Here an inner kernel is left to its callers, and an
 emitted kernel is called where it lies. Only a user's function gets copies of all that it `needs`,
 which keeps that function cacheable on its own.
+
+This overrides private parts of Numba. A release that lacks one gets its stock pipeline, which gives the
+same bits and takes about three times as long.
 """
 
+import inspect
 from typing import Any
 
 import llvmlite.binding as llvm
 from numba.core import codegen, compiler
 
 from numkern._compile.primitives import I32
+
+_HOOKS = (
+    *("add_ir_module", "add_linking_library", "enable_object_caching", "_finalize_final_module"),
+    *("_optimize_final_module", "_optimize_functions", "_verify_declare_only_symbols"),
+)
+_Library: Any = getattr(codegen, "JITCodeLibrary", object)
+
+
+def _has_hooks() -> bool:
+    """Whether the methods that are overridden here exist, and the attributes that they use."""
+    if not all(hasattr(_Library, hook) for hook in _HOOKS):
+        return False
+    parameters = list(inspect.signature(compiler.Compiler.__init__).parameters)
+    return (
+        parameters[1:4] == ["typingctx", "targetctx", "library"]
+        and "_final_module" in _Library.__init__.__code__.co_names
+        and {"_codegen", "_data_layout"} <= set(_Library._optimize_functions.__code__.co_names)
+    )
 
 
 def needs(library: Any) -> list[Any]:
@@ -31,7 +53,7 @@ def _plain_loop(module: Any) -> Any:
     return node
 
 
-class _EmittedLibrary(codegen.JITCodeLibrary):
+class _EmittedLibrary(_Library):
     kernel_emitted = True
 
     def __init__(self, *args: Any) -> None:
@@ -69,7 +91,7 @@ class _FormLibrary(_EmittedLibrary):
 
     def _finalize_final_module(self) -> None:
         """Emit only the slots in which Numba keeps each function's Python environment."""
-        code: Any = self._final_module  # type: ignore[has-type]
+        code: Any = self._final_module
         slots = llvm.parse_assembly(
             "\n".join(str(g) for g in code.global_variables if g.linkage.name == "common")
         )
@@ -87,16 +109,12 @@ class _InnerLibrary(_FormLibrary):
         """The caller's pass covers this code."""
 
 
-class EmittingCompiler(compiler.Compiler):
-    library_class = _EmittedLibrary
+def _pipeline(library_class: type) -> type:
+    class Compiler(compiler.Compiler):
+        def __init__(self, typing_context: Any, context: Any, library: Any, *rest: Any) -> None:
+            super().__init__(typing_context, context, library_class(context.codegen(), "kernel"), *rest)
 
-    def __init__(self, typing_context: Any, context: Any, library: Any, *rest: Any) -> None:
-        super().__init__(typing_context, context, self.library_class(context.codegen(), "kernel"), *rest)
-
-
-class FormCompiler(EmittingCompiler):
-    library_class = _FormLibrary
+    return Compiler if _has_hooks() else compiler.Compiler
 
 
-class InnerCompiler(EmittingCompiler):
-    library_class = _InnerLibrary
+EmittingCompiler, FormCompiler, InnerCompiler = map(_pipeline, (_EmittedLibrary, _FormLibrary, _InnerLibrary))

@@ -233,7 +233,7 @@ def instruction(floating: str, integer: str, *leading: str) -> Callable[..., Any
     return lambda builder, *xs: getattr(builder, floating if _is_float(xs[0]) else integer)(*leading, *xs)
 
 
-def _intrinsic(name: str) -> Callable[..., Any]:
+def intrinsic(name: str) -> Callable[..., Any]:
     return lambda builder, *xs: call_llvm(builder, name, [xs[0].type], xs[0].type, xs)
 
 
@@ -243,18 +243,28 @@ def _operator(function: Any, operate: Callable[..., Any], dtype: Any = None, una
     define(function, lambda *args: _lanewise(args, operate, dtype), *patterns)
 
 
-for _name, _floating, _integer in [
-    ("add", "fadd", "add"), ("sub", "fsub", "sub"), ("mul", "fmul", "mul"), ("truediv", "fdiv", ""),
-    ("and", "", "and_"), ("or", "", "or_"),
-]:  # fmt: skip
+#: The instruction behind each of Python's operators, for lanes and for traced values.
+ARITHMETIC = {
+    "add": instruction("fadd", "add"),
+    "sub": instruction("fsub", "sub"),
+    "mul": instruction("fmul", "mul"),
+    "truediv": instruction("fdiv", ""),
+    "and": instruction("", "and_"),
+    "or": instruction("", "or_"),
+}
+COMPARISONS = {
+    name: instruction("fcmp_unordered" if sign == "!=" else "fcmp_ordered", "icmp_signed", sign)
+    for name, sign in {"lt": "<", "le": "<=", "eq": "==", "ne": "!=", "ge": ">=", "gt": ">"}.items()
+}
+UNARY = {"neg": instruction("fneg", "neg"), "invert": instruction("", "not_"), "abs": intrinsic("fabs")}
+
+for _name, _operate in ARITHMETIC.items():
     for _function in (f"__{_name}__", f"__i{_name}__"):
-        _operator(getattr(operator, _function), instruction(_floating, _integer))
-for _name, _sign in {"lt": "<", "le": "<=", "eq": "==", "ne": "!=", "ge": ">=", "gt": ">"}.items():
-    _compare = "fcmp_unordered" if _sign == "!=" else "fcmp_ordered"
-    _operator(getattr(operator, _name), instruction(_compare, "icmp_signed", _sign), types.boolean)
-_operator(operator.neg, instruction("fneg", "neg"), unary=True)
-_operator(operator.invert, instruction("", "not_"), unary=True)
-_operator(abs, _intrinsic("fabs"), unary=True)
+        _operator(getattr(operator, _function), _operate)
+for _name, _operate in COMPARISONS.items():
+    _operator(getattr(operator, _name), _operate, types.boolean)
+for _name, _operate in UNARY.items():
+    _operator(abs if _name == "abs" else getattr(operator, _name), _operate, unary=True)
 
 
 @primitive
@@ -274,7 +284,7 @@ def lane_numbers(shape: Any) -> Definition:
 @primitive
 def fma(a: Any, b: Any, c: Any) -> Definition:
     """``a * b + c`` with one rounding, on every CPU."""
-    return _lanewise([a, b, c], _intrinsic("fma"))
+    return _lanewise([a, b, c], intrinsic("fma"))
 
 
 @primitive
@@ -284,18 +294,18 @@ def add_product(a: Any, b: Any, c: Any, fused: Any) -> Definition:
     def unfused(builder: Any, x: Any, y: Any, z: Any) -> Any:
         return builder.fadd(z, builder.fmul(x, y))
 
-    typ, emit = _lanewise([a, b, c], _intrinsic("fma") if value_of(fused) else unfused)
+    typ, emit = _lanewise([a, b, c], intrinsic("fma") if value_of(fused) else unfused)
     return typ, lambda context, builder, *values: emit(context, builder, *values[:3])
 
 
 @primitive
 def sqrt(x: Any) -> Definition:
-    return _lanewise([x], _intrinsic("sqrt"))
+    return _lanewise([x], intrinsic("sqrt"))
 
 
 @primitive
 def round_even(x: Any) -> Definition:
-    return _lanewise([x], _intrinsic("rint"))
+    return _lanewise([x], intrinsic("rint"))
 
 
 @primitive
