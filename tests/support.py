@@ -23,10 +23,18 @@ posix_only = pytest.mark.skipif(platform.system() == "Windows", reason="needs PO
 TUNED_NUMBA = numba.version_info.short >= (0, 68)
 
 
+def _real_parts(values):
+    array = np.array(values, order="C", ndmin=1)
+    return array.view(array.real.dtype)
+
+
 def assert_same_bits(found, expected):
-    found, expected = np.array(found, order="C", ndmin=1), np.array(expected, order="C", ndmin=1)
-    np.testing.assert_array_equal(found, expected, strict=True)
-    assert found.tobytes() == expected.tobytes() or np.isnan(expected).any(), "the signs of zeros differ"
+    """The same shape, dtype and bits. Only the signs and payloads of NaNs may differ."""
+    np.testing.assert_array_equal(np.atleast_1d(found), np.atleast_1d(expected), strict=True)
+    found, expected = _real_parts(found), _real_parts(expected)
+    np.testing.assert_array_equal(found, expected)
+    numbers = ~np.isnan(expected)
+    assert found[numbers].tobytes() == expected[numbers].tobytes(), "the signs of zeros differ"
 
 
 def start_python(*arguments, env=None, cwd=ROOT):

@@ -7,13 +7,15 @@ from numkern._compile.decorators import kernel
 from numkern._simd.memory import prefetch
 from numkern._simd.views import CACHE_LINE, AnyMatrix, Integers
 
-#: The state of one input: where the current run of memory starts, the offset in it, its length, the
-#: stride between runs, the runs left, and the lines to ask for at each call.
+#: The length of a cursor, which walks over the runs of adjacent memory in one input.
 STATE = 6
+#: Its entries: the current run's address and the bytes done in it, a run's length and the stride between
+#: runs in bytes, the runs left, and the cache lines to ask for at each call.
+_START, _OFFSET, _LENGTH, _STRIDE, _RUNS_LEFT, _LINES = range(STATE)
 
 
 @kernel(inline=True)
-def look_at(state: Integers, block: AnyMatrix, calls: int) -> None:
+def look_at(cursor: Integers, block: AnyMatrix, calls: int) -> None:
     """Plan to cover `block` in about as many `calls` of `fetch_more`."""
     runs = block.T if abs(block.strides[0]) < abs(block.strides[1]) or block.shape[1] == 1 else block
     count, length = len(runs), runs.shape[1] * runs.strides[1]
@@ -21,19 +23,25 @@ def look_at(state: Integers, block: AnyMatrix, calls: int) -> None:
         count, length = min(count, 1), count * length
     if not 0 < runs.strides[1] <= CACHE_LINE:
         count = 0
-    state[0], state[1], state[2], state[3], state[4] = runs.address, 0, length, runs.strides[0], count
-    state[5] = (count * (length + CACHE_LINE - 1) // CACHE_LINE + calls - 1) // calls
+    cursor[_START] = runs.address
+    cursor[_OFFSET] = 0
+    cursor[_LENGTH] = length
+    cursor[_STRIDE] = runs.strides[0]
+    cursor[_RUNS_LEFT] = count
+    cursor[_LINES] = (count * (length + CACHE_LINE - 1) // CACHE_LINE + calls - 1) // calls
 
 
 @kernel(inline=True)
-def fetch_more(state: Integers) -> None:
-    lines = state[5]
-    while lines > 0 and state[4] > 0:
-        start, offset = state[0] - state.address, state[1]
-        end = min(state[2], offset + lines * CACHE_LINE)
+def fetch_more(cursor: Integers) -> None:
+    lines = cursor[_LINES]
+    while lines > 0 and cursor[_RUNS_LEFT] > 0:
+        start, offset = cursor[_START] - cursor.address, cursor[_OFFSET]
+        end = min(cursor[_LENGTH], offset + lines * CACHE_LINE)
         while offset < end:
-            prefetch(state, start + offset)
+            prefetch(cursor, start + offset)
             offset, lines = offset + CACHE_LINE, lines - 1
-        state[1] = offset
-        if offset >= state[2]:
-            state[0], state[1], state[4] = state[0] + state[3], 0, state[4] - 1
+        cursor[_OFFSET] = offset
+        if offset >= cursor[_LENGTH]:
+            cursor[_START] += cursor[_STRIDE]
+            cursor[_OFFSET] = 0
+            cursor[_RUNS_LEFT] -= 1

@@ -1,6 +1,6 @@
 """Gram-Schmidt in mixed precision: bases are stored as float32, and all arithmetic on them is float64.
 
-A column that loses most of its length to the projection is projected once more, as Daniel, Gragg,
+A column that loses over half its energy to the projection is projected once more, as Daniel, Gragg,
 Kaufman and Stewart proposed. Results are orthogonal to float32 accuracy.
 
 >>> import numpy as np

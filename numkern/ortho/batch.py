@@ -9,13 +9,16 @@ from numpy.typing import ArrayLike
 
 from numkern._compile.decorators import by_type, jittable, kernel
 from numkern._runtime.errors import InputError
+from numkern._runtime.failures import Errors
 from numkern._runtime.inputs import FLOAT32, FLOAT64, INT64, Array, converted, output, ranked
 from numkern._runtime.overlap import overlaps, repeats
 from numkern._runtime.threads import is_brief, spread
 from numkern._simd.tile import TILE
 from numkern._simd.views import AnyMatrix, AnyVector, Vector, View, is_dense, reshape, scratch
 from numkern.ortho.passes import GROUP, orthonormalize_group
-from numkern.ortho.singles import floats, tolerance
+from numkern.ortho.singles import floats, rules
+
+_INT32 = np.dtype(np.int32)
 
 
 class Orthonormalized(NamedTuple):
@@ -55,8 +58,9 @@ def workspace(m: int, p: int) -> Array:
 def _touches(result: View, basis: View, x: View, mask: View, q: View) -> bool:
     """Only the masked columns of `basis` are read, so others may be the output."""
     touched = repeats(result) or overlaps(result, x) or overlaps(result, mask) or overlaps(result, q)
-    for c in range(len(mask) if overlaps(result, basis) else 0):
-        touched |= overlaps(result, basis[:, mask[c]])
+    if overlaps(result, basis):
+        for c in range(len(mask)):
+            touched |= overlaps(result, basis[:, mask[c]])
     return touched
 
 
@@ -66,9 +70,11 @@ def _orthonormalize(
     x: AnyVector,
     mask: AnyVector,
     q: AnyMatrix,
-    tol: float,
     out: AnyMatrix,
     work: Vector,
+    tol: float,
+    retry: float,
+    raising: bool,
     start: int,
     stop: int,
 ) -> int:
@@ -100,29 +106,28 @@ def _orthonormalize(
         end = min(j + step, stop)
         for c in range(j, end):
             listed[c - j] = mask[c]
-        retries += orthonormalize_group(
-            basis, x, listed[: end - j], q, tol, out[:, j:end], t[j:end], again[j:end], energy[j:]
-        )
+        results = out[:, j:end], t[j:end], again[j:end], energy[j:]
+        retries += orthonormalize_group(basis, x, listed[: end - j], q, *results, tol, retry, raising, j)
     return retries
 
 
 def _indices(mask: Any) -> Array:
+    """int32 is read as it is, so that it needs no allocation."""
     return mask if type(mask) is np.ndarray and mask.dtype is _INT32 else converted(mask, INT64, "mask")
 
 
-_INT32 = np.dtype(np.int32)
-by_type(
-    lambda mask: (
-        (lambda mask: mask)
-        if getattr(mask, "dtype", None) == types.int32
-        else (lambda mask: converted(mask, INT64, "mask"))
-    ),
-    _indices,
-)
+def _compiled_indices(mask: Any) -> Any:
+    if getattr(mask, "dtype", None) == types.int32:
+        return lambda mask: mask
+    return lambda mask: converted(mask, INT64, "mask")
+
+
+by_type(_compiled_indices, _indices)
 
 
 @jittable()
-def _arguments(basis: Any, x: Any, mask: Any, q: Any, tol: Any, out: Any, work: Any) -> Any:
+def _arrays(basis: Any, x: Any, mask: Any, q: Any, out: Any, work: Any) -> Any:
+    """The same arguments, as the kernel takes them."""
     listed, known = ranked(_indices(mask), "mask", 1), ranked(floats(q, "q"), "q", 2)
     if out is None:
         columns = np.empty((len(listed), len(known)), FLOAT32).T
@@ -132,28 +137,30 @@ def _arguments(basis: Any, x: Any, mask: Any, q: Any, tol: Any, out: Any, work: 
         spare = workspace(known.shape[1], len(listed))
     else:
         spare = ranked(output(work, FLOAT64, "work"), "work", 1)
-    return (
-        ranked(floats(basis, "basis"), "basis", 2),
-        ranked(floats(x, "x"), "x", 1),
-        listed,
-        known,
-        tolerance(tol),
-        columns,
-        spare,
-    )
+    factors = ranked(floats(basis, "basis"), "basis", 2), ranked(floats(x, "x"), "x", 1)
+    return (*factors, listed, known, columns, spare)
 
 
 @jittable()
-def _result(arguments: Any, retries: int) -> Orthonormalized:
-    m, p, work = arguments[3].shape[1], len(arguments[2]), np.ascontiguousarray(arguments[6])
-    return Orthonormalized(arguments[5], work[: p * m].reshape(p, m).T, work[p * m : p * (m + 1)], retries)
+def _result(arrays: Any, retries: int) -> Orthonormalized:
+    _, _, mask, q, out, work = arrays
+    m, p, numbers = q.shape[1], len(mask), np.ascontiguousarray(work)
+    return Orthonormalized(out, numbers[: p * m].reshape(p, m).T, numbers[p * m : p * (m + 1)], retries)
 
 
 def _compiled(
-    basis: Any, x: Any, mask: Any, q: Any, tol: Any = None, out: Any = None, work: Any = None
+    basis: Any,
+    x: Any,
+    mask: Any,
+    q: Any,
+    tol: Any = None,
+    out: Any = None,
+    work: Any = None,
+    retry: float = 1.0,
+    errors: str = "nan",
 ) -> Orthonormalized:
-    arguments = _arguments(basis, x, mask, q, tol, out, work)
-    return _result(arguments, _orthonormalize(*arguments, 0, len(arguments[2])))
+    arrays = _arrays(basis, x, mask, q, out, work)
+    return _result(arrays, _orthonormalize(*arrays, *rules(tol, retry, errors), 0, len(mask)))
 
 
 @jittable(_compiled)
@@ -166,6 +173,8 @@ def orthonormalize(
     out: Array | None = None,
     work: Array | None = None,
     *,
+    retry: float = 1.0,
+    errors: Errors = "raise",
     threads: int | None = None,
 ) -> Orthonormalized:
     """Make each column ``basis[:, j] * x``, for j in `mask`, orthogonal to `q` and of unit norm.
@@ -190,12 +199,18 @@ def orthonormalize(
         (n, p), fastest in Fortran order.
     work : ndarray, optional
         From `workspace`. The returned coefficients and energies are views of it.
+    retry : float
+        A column is projected again when its residual's energy is below `retry` times the energy taken
+        out. Less than 1 saves passes, and lets errors compound as columns are appended to `q`.
+    errors : {"raise", "nan"}
+        With "nan", the default inside ``@njit``, a failed column and its coefficients and energy are NaN.
     threads : int, optional
 
     Raises
     ------
     ValueError
-        If an input is not finite, or a product overflows or underflows float32.
+        If an input is not finite, or a product overflows or underflows float32. Its `index` is the
+        place in `mask` of the first column that fails.
 
     Examples
     --------
@@ -203,10 +218,11 @@ def orthonormalize(
     array([[0., 0.],
            [0., 1.]], dtype=float32)
     """
-    arguments = _arguments(basis, x, mask, q, tol, out, work)
-    (n, m), p = arguments[3].shape, len(arguments[2])
+    arrays, options = _arrays(basis, x, mask, q, out, work), rules(tol, retry, errors)
+    _, _, listed, known, _, _ = arrays
+    (n, m), p = known.shape, len(listed)
     cost = n * p * (0.5 + 0.04 * m)
     if is_brief(threads, cost):
-        return _result(arguments, _orthonormalize(*arguments, 0, p))
-    pieces = spread(functools.partial(_orthonormalize, *arguments), p, cost, threads, TILE.rows, even=True)
-    return _result(arguments, sum(pieces))
+        return _result(arrays, _orthonormalize(*arrays, *options, 0, p))
+    task = functools.partial(_orthonormalize, *arrays, *options)
+    return _result(arrays, sum(spread(task, p, cost, threads, TILE.rows, even=True)))

@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from numkern._compile.decorators import jittable, kernel
 from numkern._runtime.errors import InputError
+from numkern._runtime.failures import Errors
 from numkern._runtime.inputs import FLOAT64, Array, output, ranked
 from numkern._runtime.overlap import overlaps, repeats
 from numkern._runtime.threads import checked_threads
@@ -20,7 +21,7 @@ from numkern._simd.views import (
     Vector,
     View,
 )
-from numkern.ortho.singles import NINTH, NOISE, RELATIVE, check_q, floats, tolerance
+from numkern.ortho.singles import NOISE, RELATIVE, floats, refuse_projection, rules
 from numkern.ortho.strips import panel_room, project
 
 #: The partial sums of a norm. Results depend on them.
@@ -62,9 +63,19 @@ def _scale_into(out: Vector, v: Vector, factor: float) -> float:
     return total(sums)
 
 
+@kernel(inner=True)
+def _refuse(v: Vector, q: AnyMatrix, tol: float, retry: float, energy: float) -> None:
+    for i in range(len(v)):
+        if not abs(v[i]) < np.inf:
+            raise InputError("v must be finite, got {}{:at}", v[i], (i,))
+    if energy < np.inf and not np.isnan(tol + retry):
+        raise InputError("the norm of v overflows: rescale it")
+    refuse_projection(q, tol, retry, 0)
+
+
 @kernel
 def _orthonormalize_col(
-    v: Vector, q: AnyMatrix, tol: float, copy: DenseVector, room: View
+    v: Vector, q: AnyMatrix, tol: float, retry: float, raising: bool, copy: DenseVector, room: View
 ) -> tuple[float, bool, int]:
     """Work on `copy`, so that `v` outlasts a refusal."""
     if len(q) != len(v):
@@ -76,35 +87,38 @@ def _orthonormalize_col(
         size = larger(abs(_next(v, i)), size)
     up, down = binade(largest(size))
     own = _scale_into(copy, v, down)
-    for i in range(0 if own < np.inf else len(v)):
-        if not abs(v[i]) < np.inf:
-            raise InputError("v must be finite, got {}{:at}", v[i], (i,))
     projected = project(copy, q, room)
     energy = _energy(copy)
-    retries = int(energy < (projected if tol == RELATIVE else NINTH * projected))
+    retries = int(energy < retry * projected)
     if retries:
         project(copy, q, room)
         energy = _energy(copy)
-    if not energy < np.inf:
-        check_q(q)
     norm = sqrt(energy) * up
-    if not norm < np.inf:
-        raise InputError("the norm of v overflows: rescale it")
+    if not norm < np.inf or np.isnan(tol + retry):
+        if raising:
+            _refuse(v, q, tol, retry, energy)
+        _scale_into(v, copy, np.nan)
+        return np.nan, False, 0
     accepted = energy > (NOISE * own if tol == RELATIVE else tol * down * down)
     _scale_into(v, copy, 1.0 / sqrt(energy) if accepted else up)
     return norm, accepted, retries
 
 
-def _serially(v: Any, q: Any, tol: Any = None) -> ColumnResult:
+def _serially(v: Any, q: Any, tol: Any = None, retry: float = 1.0, errors: str = "nan") -> ColumnResult:
     column, known = ranked(output(v, FLOAT64, "v"), "v", 1), ranked(floats(q, "q"), "q", 2)
-    return ColumnResult(
-        *_orthonormalize_col(column, known, tolerance(tol), np.empty(len(column)), panel_room(known))
-    )
+    copy, room = np.empty(len(column)), panel_room(known)
+    return ColumnResult(*_orthonormalize_col(column, known, *rules(tol, retry, errors), copy, room))
 
 
 @jittable(_serially)
 def orthonormalize_col(
-    v: Array, q: ArrayLike, tol: float | None = None, *, threads: int | None = None
+    v: Array,
+    q: ArrayLike,
+    tol: float | None = None,
+    *,
+    retry: float = 1.0,
+    errors: Errors = "raise",
+    threads: int | None = None,
 ) -> ColumnResult:
     """Make `v` orthogonal to the columns of `q` and of unit norm, in place, by modified Gram-Schmidt.
 
@@ -117,9 +131,13 @@ def orthonormalize_col(
     q : array_like
         (n, m), rounded to float32, and fastest as float32 in Fortran order.
     tol : float, optional
-        By default `v` is accepted unless its residual is float32 noise beside its own norm, and it is
-        projected again when less than half its energy is left. With a number, it is accepted when the
-        residual's energy exceeds `tol`, and projected again when less than a tenth is left.
+        By default `v` is accepted unless its residual is float32 noise beside its own norm. With a
+        number, it is accepted when the residual's energy exceeds `tol`.
+    retry : float
+        `v` is projected again when its residual's energy is below `retry` times the energy taken out.
+        Less than 1 saves passes, and lets errors compound as columns are appended to `q`.
+    errors : {"raise", "nan"}
+        With "nan", the default inside ``@njit``, input that is not finite makes `v` and the norm NaN.
     threads : int, optional
         Accepted like everywhere else. Each strip waits on the last, so one thread does the work.
 
@@ -130,4 +148,4 @@ def orthonormalize_col(
     (ColumnResult(norm=4.0, accepted=True, retries=0), array([0., 0., 1.]))
     """
     checked_threads(threads)
-    return _serially(v, q, tol)
+    return _serially(v, q, tol, retry, errors)

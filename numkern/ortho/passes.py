@@ -8,7 +8,7 @@ import numpy as np
 
 from numkern._compile.decorators import Constant, kernel
 from numkern._dense.product.tiled import CONTINUE, DEDUCT, sweep
-from numkern._runtime.errors import InputError
+from numkern._runtime.failures import ItemInputError
 from numkern._simd.across import total
 from numkern._simd.copying import fill
 from numkern._simd.exponents import binade
@@ -32,7 +32,7 @@ from numkern._simd.views import (
     scratch,
     sized,
 )
-from numkern.ortho.singles import NINTH, NOISE, RELATIVE, check_q, load_single, stage
+from numkern.ortho.singles import NOISE, RELATIVE, load_single, refuse_projection, stage
 
 #: The most columns in a group.
 GROUP, _TWO_GROUPS = 64, 128
@@ -140,25 +140,29 @@ def _multiply(t: Matrix, v: DenseMatrix, q: AnyMatrix, start: int, subtract: boo
 
 
 @kernel(inner=True)
-def _check_fill(basis: AnyMatrix, x: AnyVector, column: int, energy: float) -> None:
-    """Refuse a column that is not finite, or that float32's range changes by more than rounding would."""
-    if basis.itemsize == x.itemsize == 4 and len(x) * 2.0**-250 < energy < np.inf:
-        return
+def _fits_single(column: AnyVector, x: AnyVector, energy: float) -> bool:
+    """Whether a fill is finite, and float32's range changes it by no more than rounding would."""
+    if column.itemsize == x.itemsize == 4 and len(x) * 2.0**-250 < energy < np.inf:
+        return True
     lost = full(_PARTIALS, 0.0)
     for i in range(0, len(x), _PARTIALS.width):
-        b, factor = load(basis[i:, column], _PARTIALS), load(x[i:], _PARTIALS)
+        b, factor = load(column[i:], _PARTIALS), load(x[i:], _PARTIALS)
         error = to_single(to_single(b) * to_single(factor)) - b * factor
         lost = fma(error, error, lost + select((b != 0.0) & (factor != 0.0), _LEAST, 0.0))
-    if total(lost) <= _ROUNDING * energy < np.inf:
-        return
+    return total(lost) <= _ROUNDING * energy < np.inf
+
+
+@kernel(inner=True)
+def _refuse_fill(basis: AnyMatrix, x: AnyVector, column: int, index: int) -> None:
     for i in range(len(x)):
         if not abs(x[i]) < np.inf:
-            raise InputError("x must be finite, got {}{:at}", x[i], (i,))
+            raise ItemInputError("x must be finite, got {}{:at}", index, x[i], (i,))
         if not abs(basis[i, column]) < np.inf:
-            raise InputError("basis must be finite, got {}{:at}", basis[i, column], (i, column))
+            raise ItemInputError("basis must be finite, got {}{:at}", index, basis[i, column], (i, column))
         if not abs(to_single(to_single(basis[i, column]) * to_single(x[i]))) < np.inf:
-            raise InputError("basis[:, {}] * x overflows float32 in row {}: rescale them", column, i)
-    raise InputError("basis[:, {}] * x underflows float32: rescale them", column)
+            message = "basis[:, {}] * x overflows float32 in row {}: rescale them"
+            raise ItemInputError(message, index, column, i)
+    raise ItemInputError("basis[:, {}] * x underflows float32: rescale them", index, column)
 
 
 @kernel(inline=True)
@@ -169,19 +173,58 @@ def _energy(coefficients: Vector) -> float:
     return energy
 
 
+@kernel(inner=True)
+def _project_again(
+    out: AnyMatrix,
+    retried: Integers,
+    q: AnyMatrix,
+    t: Matrix,
+    buffer: DenseMatrix,
+    ones: Vector,
+    sums: DenseMatrix,
+) -> None:
+    """Project the `retried` columns of `out`, with a row of `t` and of `sums` for each."""
+    fill(sums, 0.0)
+    fill(t, 0.0)
+    for subtract in False, True:
+        for i in range(0, len(out), _ROWS):
+            v = buffer[: len(retried), : len(out) - i][:, :_ROWS]
+            _reload(v, out[i : i + _ROWS], retried)
+            _multiply(t, v, q, i, subtract)
+            if subtract:
+                _keep(out[i : i + _ROWS], retried, v, ones, sums)
+
+
+@kernel(inline=True)
+def _scale_columns(out: AnyMatrix, scales: Vector) -> None:
+    step = max(len(out), 1) if is_dense(out.T) else _ROWS
+    for start in range(0, len(out), step):
+        for c in range(out.shape[1]):
+            column = out[start : start + step, c]
+            for i in range(0, len(column), _PARTIALS.width):
+                prefetch(column[i:], 16 * _ROWS)
+                store(column[i:], load(column[i:], _PARTIALS) * scales[c] + 0.0)
+
+
 @kernel(inline=True)
 def orthonormalize_group(
     basis: AnyMatrix,
     x: AnyVector,
     mask: Integers,
     q: AnyMatrix,
-    tol: float,
     out: AnyMatrix,
     t: Matrix,
     again: Matrix,
     energy: Vector,
+    tol: float,
+    retry: float,
+    raising: bool,
+    first: int,
 ) -> int:
-    """`t` gets a row of coefficients for each column, and `again` is as large. Returns the retries."""
+    """`t` gets a row of coefficients for each column, and `again` is as large. Returns the retries.
+
+    `first` is the group's place in the whole mask.
+    """
     buffer, sums = scratch(GROUP, _PADDED_ROWS, np.float64), scratch(_TWO_GROUPS, _PARTIALS.width, np.float64)
     table, columns, count = scratch(3, GROUP, np.float64), scratch(1, GROUP, np.int64)[0], len(mask)
     own, scales, ones = table[0], table[1], table[2]
@@ -198,11 +241,10 @@ def orthonormalize_group(
             _keep(out[i : i + _ROWS], columns[:count], v, ones, sums[GROUP:])
     for c in range(count):
         own[c] = total(load_whole(sums[c], _PARTIALS))
-        _check_fill(basis, x, mask[c], own[c])
-        if not _energy(t[c]) < np.inf:
-            check_q(q)
         # An exact scale keeps a residual inside float32's range, however small or large its column.
         scales[c] = binade(sqrt(own[c]))[1] if own[c] else 1.0
+        if not _fits_single(basis[:, mask[c]], x, own[c]):
+            scales[c] = np.nan
 
     fill(sums, 0.0)
     for i in range(0, len(x), _ROWS):
@@ -217,34 +259,26 @@ def orthonormalize_group(
     for c in range(count):
         energy[c] = total(load_whole(sums[c], _PARTIALS)) / (scales[c] * scales[c])
         columns[retries] = c
-        retries += energy[c] < NINTH * _energy(t[c])
+        retries += energy[c] < retry * _energy(t[c])
 
-    retried, second = columns[:retries], again[:retries]
-    fill(sums, 0.0)
-    fill(second, 0.0)
-    for subtract in range(2 if retries else 0):
-        for i in range(0, len(x), _ROWS):
-            v = buffer[:retries, : len(x) - i][:, :_ROWS]
-            _reload(v, out[i : i + _ROWS], retried)
-            _multiply(second, v, q, i, subtract == 1)
-            if subtract:
-                _keep(out[i : i + _ROWS], retried, v, ones, sums)
+    if retries:
+        _project_again(out, columns[:retries], q, again[:retries], buffer, ones, sums)
     for r in range(retries):
-        c = retried[r]
+        c = columns[r]
         energy[c] = total(load_whole(sums[r], _PARTIALS)) / (scales[c] * scales[c])
         for k in range(t.shape[1]):
-            t[c, k] += second[r, k] / scales[c]
+            t[c, k] += again[r, k] / scales[c]
 
     for c in range(count):
-        if not energy[c] < np.inf:
-            check_q(q)
-        alive = energy[c] > (NOISE * own[c] if tol == RELATIVE else tol)
-        scales[c] = 1.0 / (scales[c] * sqrt(energy[c] + max(tol, 0.0))) if alive else 0.0
-    step = len(x) if is_dense(out.T) else _ROWS
-    for start in range(0, len(x), max(step, 1)):
-        for c in range(count):
-            column = out[start : start + step, c]
-            for i in range(0, len(column), _PARTIALS.width):
-                prefetch(column[i:], 16 * _ROWS)
-                store(column[i:], load(column[i:], _PARTIALS) * scales[c] + 0.0)
+        if energy[c] < np.inf and not np.isnan(tol + retry):
+            alive = energy[c] > (NOISE * own[c] if tol == RELATIVE else tol)
+            scales[c] = 1.0 / (scales[c] * sqrt(energy[c] + max(tol, 0.0))) if alive else 0.0
+        elif not raising:
+            scales[c] = energy[c] = np.nan
+            fill(t[c : c + 1], np.nan)
+        elif np.isnan(scales[c]):
+            _refuse_fill(basis, x, mask[c], first + c)
+        else:
+            refuse_projection(q, tol, retry, first + c)
+    _scale_columns(out, scales)
     return retries

@@ -6,7 +6,7 @@ import numpy as np
 from numba import types
 
 from numkern._compile.decorators import by_type, kernel
-from numkern._runtime.errors import InputError
+from numkern._runtime.failures import ItemInputError, is_raising
 from numkern._runtime.inputs import FLOAT32, FLOAT64, Array, converted, numbers, real
 from numkern._simd.copying import copy
 from numkern._simd.lanes import Lanes, Shape, to_single
@@ -16,8 +16,6 @@ from numkern._simd.views import AnyMatrix, DenseMatrix, View
 
 #: Without a `tol`, a residual of this share of the column's own energy is float32 noise.
 NOISE = 2.0**-42
-#: A projection is repeated when it leaves less than this share of the energy that it took.
-NINTH = 1.0 / 9.0
 #: What kernels get for a `tol` of None.
 RELATIVE = -1.0
 
@@ -36,21 +34,27 @@ def _compiled_floats(value: Any, name: Any) -> Any:
     return lambda value, name: converted(value, FLOAT64, name)
 
 
-def tolerance(tol: float | None) -> float:
-    return RELATIVE if tol is None else real(tol, "tol", 0.0)
-
-
-def _compiled_tolerance(tol: Any) -> Any:
-    def checked(tol: float) -> float:
-        if not 0 <= tol < np.inf:
-            raise InputError("tol must be finite and at least 0.0, got {}", tol)
-        return float(tol)
-
-    return (lambda tol: RELATIVE) if tol == types.none else checked
-
-
 by_type(_compiled_floats, floats)
-by_type(_compiled_tolerance, tolerance)
+
+
+def rules(tol: float | None, retry: float, errors: str) -> tuple[float, float, bool]:
+    """The options as kernels take them: `tol`, `retry`, and whether a failure raises."""
+    return RELATIVE if tol is None else real(tol, "tol", 0.0), real(retry, "retry", 0.0), is_raising(errors)
+
+
+@kernel(inline=True)
+def _threshold(value: float) -> float:
+    return value if 0.0 <= value < np.inf else np.nan
+
+
+def _compiled_rules(tol: Any, retry: Any, errors: Any) -> Any:
+    """A threshold may have been computed from bad data. It then becomes NaN, and fails as the data do."""
+    if tol == types.none:
+        return lambda tol, retry, errors: (RELATIVE, _threshold(retry), is_raising(errors))
+    return lambda tol, retry, errors: (_threshold(tol), _threshold(retry), is_raising(errors))
+
+
+by_type(_compiled_rules, rules)
 
 
 @kernel(inline=True)
@@ -63,16 +67,20 @@ def stage(buffer: DenseMatrix, source: AnyMatrix) -> DenseMatrix:
     """A row-major copy of `source` in `buffer`, in float32 values."""
     block = buffer[: len(source), : source.shape[1]]
     copy(block, source)
-    for i in range(len(block) if source.itemsize == 8 else 0):
-        for j in range(0, block.shape[1], VECTOR.width):
-            store_whole(block[i, j:], to_single(load_whole(block[i, j:], VECTOR)))
+    if source.itemsize == 8:
+        for i in range(len(block)):
+            for j in range(0, block.shape[1], VECTOR.width):
+                store_whole(block[i, j:], to_single(load_whole(block[i, j:], VECTOR)))
     return block
 
 
 @kernel(inner=True)
-def check_q(q: AnyMatrix) -> None:
+def refuse_projection(q: AnyMatrix, tol: float, retry: float, index: int) -> None:
+    """Name what spoiled the projection of a sound column."""
+    if np.isnan(tol + retry):
+        raise ItemInputError("tol and retry must be finite and at least 0.0", index)
     for i in range(len(q)):
         for j in range(q.shape[1]):
             if not abs(to_single(q[i, j])) < np.inf:
-                raise InputError("q must be finite in float32, got {}{:at}", q[i, j], (i, j))
-    raise InputError("the projection overflows: the columns of q must have unit norms")
+                raise ItemInputError("q must be finite in float32, got {}{:at}", index, q[i, j], (i, j))
+    raise ItemInputError("the projection overflows: the columns of q must have unit norms", index)

@@ -107,13 +107,13 @@ def _turn(panel: View, rows: AnyMatrix) -> None:
         # A square reads past the ends of short rows, so the last rows must stay behind it.
         edge = max(0, len(rows) - SINGLES) & -SINGLES
         for i in range(0, edge, SINGLES):
-            for row in range(
-                i + _ROWS_AHEAD, i + _ROWS_AHEAD + SINGLES if rows.strides[0] > CACHE_LINE else 0
-            ):
-                prefetch(rows[row], 0)
-                prefetch(rows[row], 4 * rows.shape[1] - 4)
-            for j in range(len(panel) if 4 * i % CACHE_LINE == 0 else 0):
-                prefetch(panel[j, i:], 4 * _ROWS_AHEAD)
+            if rows.strides[0] > CACHE_LINE:
+                for row in range(i + _ROWS_AHEAD, i + _ROWS_AHEAD + SINGLES):
+                    prefetch(rows[row], 0)
+                    prefetch(rows[row], 4 * rows.shape[1] - 4)
+            if 4 * i % CACHE_LINE == 0:
+                for j in range(len(panel)):
+                    prefetch(panel[j, i:], 4 * _ROWS_AHEAD)
             for j in range(0, len(panel), SINGLES):
                 turn_singles(panel[j:, i:], rows[i:, j:])
     copy(panel[:, edge:], rows[edge:].T)
@@ -139,10 +139,12 @@ def panel_room(q: Array) -> Array:
 @kernel(inner=True)
 def project(v: DenseVector, q: AnyMatrix, room: View) -> float:
     """Take each column of `q` out of `v` in turn. Returns the sum of the squared coefficients."""
+    if len(v) == 0:
+        return 0.0
     if _is_in_place(q):
         return _by_strips(v, dense(q.T), 0.0)
     projected = 0.0
-    for j in range(0, q.shape[1] if len(v) else 0, _PANEL):
+    for j in range(0, q.shape[1], _PANEL):
         rows = q[:, j : j + _PANEL]
         panel = reshape(aligned(room), (rows.shape[1], _panel_step(len(v))))[:, : len(v)]
         _turn(panel, rows)

@@ -28,14 +28,14 @@ class Structure(NamedTuple):
 def _members(index: Array, blocks: int, order: Array | None = None) -> tuple[Array, Array]:
     order = np.argsort(index, kind="stable") if order is None else order
     members = order[index[order] >= 0]
-    return np.searchsorted(index[members], np.arange(blocks + 1)), members
+    return np.searchsorted(index[members], np.arange(blocks + 1, dtype=np.int64)), members
 
 
 def analyse(e_index: Array, f_index: Array, e_blocks: int, f_blocks: int) -> Structure:
     e_starts, e_rows = _members(e_index, e_blocks, np.lexsort((f_index, e_index)))
     e, f = e_index[e_rows], f_index[e_rows]
     opens = (f >= 0) & ((np.diff(e, prepend=-1) != 0) | (np.diff(f, prepend=-1) != 0))
-    row_cells = np.where(f >= 0, np.cumsum(opens) - 1, -1)
+    row_cells = np.where(f >= 0, np.cumsum(opens, dtype=np.int64) - 1, -1)
     cell_e, cell_f = e[opens], f[opens]
     return Structure(
         e_starts,

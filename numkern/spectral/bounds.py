@@ -30,8 +30,8 @@ def _ladder_totals(amps: Complexes, first: int) -> tuple[float, float]:
 
 
 @kernel
-def limits(amps: Complexes, first: int, mirror: int, held: Complexes) -> tuple[float, float]:
-    """A run's reach and bound, both rounded up."""
+def limits(amps: Complexes, first: int, mirror: int, held: Complexes, raising: bool) -> tuple[float, float]:
+    """A run's reach and bound, both rounded up. If they overflow, it raises or both are NaN."""
     other = amps if mirror == CONJUGATE else held
     (up, up_error), (down, down_error) = _ladder_totals(amps, first), _ladder_totals(other, first)
     size, lines = up + down, len(amps) + len(other)
@@ -41,12 +41,20 @@ def limits(amps: Complexes, first: int, mirror: int, held: Complexes) -> tuple[f
     bound = ((1.0 + _U) * (up_error + down_error) + _U * size) * (
         1.0 + 4.0 * (lines + 2) * _U
     ) + 8.0 * underflow
-    if not reach + 2.0 * bound < np.inf:
+    if reach + 2.0 * bound < np.inf:
+        return reach, bound
+    if raising:
         raise InputError("the run's reach overflows: the magnitudes of its amplitudes add up to {}", size)
-    return reach, bound
+    return np.nan, np.nan
 
 
 @jittable()
+def run_limits(run: Run, raising: bool) -> tuple[float, float]:
+    mirror, held = mirror_of(run)
+    return limits(run.amps, run.first, mirror, held, raising)
+
+
+@jittable(lambda run: run_limits(run, False)[0])
 def reach(run: Run) -> float:
     """An upper limit on the exact sum's magnitude: that of the amplitudes, added and rounded up.
 
@@ -55,11 +63,10 @@ def reach(run: Run) -> float:
     >>> round(reach(Run(0.0, 1.0, [3 + 4j, 1], mirror="conjugate")), 9)
     12.0
     """
-    mirror, held = mirror_of(run)
-    return limits(run.amps, run.first, mirror, held)[0]
+    return run_limits(run, True)[0]
 
 
-@jittable()
+@jittable(lambda run: run_limits(run, False)[1])
 def bound(run: Run) -> float:
     """An upper limit on the error of `at`, `each` and `render`, at every instant they accept.
 
@@ -68,5 +75,4 @@ def bound(run: Run) -> float:
     >>> print(f"{bound(Run(440.0, 0.0, [1.0])):.1e}")
     4.0e-15
     """
-    mirror, held = mirror_of(run)
-    return limits(run.amps, run.first, mirror, held)[1]
+    return run_limits(run, True)[1]

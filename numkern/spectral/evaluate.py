@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from numkern._compile.decorators import jittable, kernel
 from numkern._runtime.errors import InputError
+from numkern._runtime.failures import Errors, ItemInputError, is_raising
 from numkern._runtime.inputs import COMPLEX128, FLOAT64, Array, converted, integer, output, ranked, real
 from numkern._runtime.overlap import check_apart, overlaps
 from numkern._simd.across import any_lane
@@ -35,11 +36,14 @@ def _each(
     out: Complexes,
     width: int,
     start: int,
+    raising: bool,
 ) -> None:
+    """Unless it is `raising`, a phase that is not finite reaches its sum as NaN."""
     check_points(t, out)
     if width != WIDTHS[0] and width != WIDTHS[1] and width != WIDTHS[2]:
         raise InputError("width must be one of {}, got {}", WIDTHS, width)
-    limits(amps, first, mirror, held)
+    if np.isnan(limits(amps, first, mirror, held, raising)[0]):
+        offset = np.nan
     work, frequencies = scratch(3, BLOCK, np.float64), Frequencies(offset, 0.0, step, 0.0, first)
     fastest = max(abs(offset), abs(step))
     for block in range(0, len(t), BLOCK):
@@ -47,7 +51,7 @@ def _each(
         for i in range(0, len(instants), PASS.width):
             some = load(instants[i:], PASS)
             store_whole(work[0, i:], some)
-            if any_lane(~(abs(fastest * some) < np.inf)):
+            if raising and any_lane(~(abs(fastest * some) < np.inf)):
                 _refuse_instant(instants, fastest, start + block)
         sum_block(frequencies, amps, mirror, held, work[0, : len(instants)], width, work[1:])
         for i in range(0, len(instants), PASS.width):
@@ -58,20 +62,26 @@ def _each(
 def _refuse_instant(t: Vector, frequency: float, start: int) -> None:
     for i in range(len(t)):
         if not abs(t[i]) < np.inf:
-            raise InputError("t must be finite, got {} at flat index {}", t[i], start + i)
+            raise ItemInputError("t must be finite, got {} at flat index {}", start + i, t[i], start + i)
         if not abs(frequency * t[i]) < np.inf:
-            raise InputError(
-                "the phase {} Hz × {} overflows at flat index {} of t", frequency, t[i], start + i
-            )
+            message = "the phase {} Hz × {} overflows at flat index {} of t"
+            raise ItemInputError(message, start + i, frequency, t[i], start + i)
 
 
 @kernel
 def _at(
-    offset: float, step: float, amps: Complexes, first: int, mirror: int, held: Complexes, t: float
+    offset: float,
+    step: float,
+    amps: Complexes,
+    first: int,
+    mirror: int,
+    held: Complexes,
+    t: float,
+    raising: bool,
 ) -> complex:
     instant, out = scratch(1, 1, np.float64)[0], scratch(1, 1, np.complex128)[0]
     instant[0] = t
-    _each(offset, step, amps, first, mirror, held, instant, out, WIDEST, 0)
+    _each(offset, step, amps, first, mirror, held, instant, out, WIDEST, 0, raising)
     return out[0]
 
 
@@ -107,7 +117,7 @@ def _cis(turns: Vector, out: Complexes) -> None:
 
 def _compiled_at(run: Run, t: float) -> complex:
     mirror, held = mirror_of(run)
-    return _at(run.offset, run.step, run.amps, run.first, mirror, held, float(t))
+    return _at(run.offset, run.step, run.amps, run.first, mirror, held, float(t), False)
 
 
 @jittable(_compiled_at)
@@ -120,21 +130,28 @@ def at(run: Run, t: float) -> complex:
     2j
     """
     mirror, held = mirror_of(run)
-    return _at(run.offset, run.step, run.amps, run.first, mirror, held, real(t, "t"))
+    return _at(run.offset, run.step, run.amps, run.first, mirror, held, real(t, "t"), True)
 
 
-def _compiled_each(run: Run, t: Any, out: Any = None, width: Any = None) -> Array:
+def _compiled_each(run: Run, t: Any, out: Any = None, width: Any = None, errors: str = "nan") -> Array:
     mirror, held = mirror_of(run)
     instants = converted(t, FLOAT64, "t")
     shaped, sums = results_for(instants, out)
     lanes = WIDEST if width is None else width
-    _each(run.offset, run.step, run.amps, run.first, mirror, held, flat(instants), sums, lanes, 0)
+    raising = is_raising(errors)
+    _each(run.offset, run.step, run.amps, run.first, mirror, held, flat(instants), sums, lanes, 0, raising)
     return deliver(sums, shaped)
 
 
 @jittable(_compiled_each)
 def each(
-    run: Run, t: ArrayLike, out: Array | None = None, width: int | None = None, *, threads: int | None = None
+    run: Run,
+    t: ArrayLike,
+    out: Array | None = None,
+    width: int | None = None,
+    *,
+    errors: Errors = "raise",
+    threads: int | None = None,
 ) -> Array:
     """`at` for every instant of `t`, with the same bits.
 
@@ -147,13 +164,16 @@ def each(
         In the shape of `t`.
     width : int, optional
         One of `widths()`. It changes the speed and no bit.
+    errors : {"raise", "nan"}
+        What an instant without a sum gives. Inside ``@njit`` the default is "nan".
     threads : int, optional
         By default, all usable cores once the work repays them.
 
     Raises
     ------
     ValueError
-        If an instant is not finite, or its phase or the run's reach overflows.
+        If an instant is not finite, or its phase or the run's reach overflows. An instant's place
+        in ``t.flat`` is the exception's `index`.
 
     Examples
     --------
@@ -163,9 +183,10 @@ def each(
     mirror, held = mirror_of(run)
     offset, step, amps, first, _ = run
     lanes = WIDEST if width is None else integer(width, "width", 1, BLOCK)
+    raising = is_raising(errors)
 
     def task(instants: Array, sums: Array, start: int) -> None:
-        _each(offset, step, amps, first, mirror, held, instants, sums, lanes, start)
+        _each(offset, step, amps, first, mirror, held, instants, sums, lanes, start, raising)
 
     return over_points(task, t, FLOAT64, "t", out, PHASE_COST + STEP_COST * (len(amps) + len(held)), threads)
 

@@ -11,7 +11,7 @@ from numkern._runtime.threads import spread
 from numkern._simd.lanes import fma
 from numkern._simd.memory import load_whole, store, store_whole
 from numkern._simd.views import AnyMatrix, Complexes, Matrix, scratch
-from numkern.spectral.bounds import limits
+from numkern.spectral.bounds import run_limits
 from numkern.spectral.evaluate import PHASE_COST, STEP_COST
 from numkern.spectral.ladder import BLOCK, PASS, WIDEST, Frequencies, sum_block
 from numkern.spectral.run import CONJUGATE, Run, mirror_of
@@ -98,7 +98,8 @@ def render(
         hertz.append([math.ldexp(math.fmod(f, rate), -exponent) for f in (run.offset, run.step)])
         layout.append([run.first, mirror, len(run.amps), len(held)])
         lines += run.amps, held
-        peak += sum(limits(run.amps, run.first, mirror, held))
+        reach, bound = run_limits(run, True)
+        peak += reach + bound
     if peak == math.inf:
         raise ValueError("the reaches of the runs overflow when added")
     is_real = all(mirror == CONJUGATE for _, mirror, _, _ in layout)

@@ -36,6 +36,11 @@ CASES = {
         covers=("ortho.Orthonormalized",),
         free_axes={(3, 1)},
     ),
+    "ortho.orthonormalize mildly dependent": Case(
+        ortho.orthonormalize,
+        (q[:, :3] + np.float32(0.05) * basis[:, :3], np.ones(301, np.float32), np.array([0, 1, 0]), q),
+        free_axes={(0, 1), (2, 0), (3, 1)},
+    ),
     "ortho.orthonormalize_col": Case(
         ortho.orthonormalize_col,
         (q[:, 9] + 0.01 * scattered(42, 301), q),

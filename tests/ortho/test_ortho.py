@@ -1,6 +1,7 @@
 import math
 import tracemalloc
 
+import numba
 import numpy as np
 import pytest
 
@@ -18,7 +19,7 @@ def plain_batch(basis, x, mask, q):
     for column in (basis[:, mask] * x[:, None]).T.astype(float):
         t = q.T @ column
         stored = (column - q @ t).astype(np.float32).astype(float)
-        if retried := 9 * (stored @ stored) < t @ t:
+        if retried := stored @ stored < t @ t:
             again = q.T @ stored
             t, stored = t + again, (stored - q @ again).astype(np.float32).astype(float)
         results.append((stored / np.linalg.norm(stored), t, stored @ stored, retried))
@@ -73,10 +74,77 @@ def test_a_number_for_tol_is_absolute():
     v = np.array([5.0, 1.0])
     assert orthonormalize_col(v, [[1], [0]], tol=2.0) == (1.0, False, 1)
     assert_same_bits(v, [0.0, 1.0])
-    assert [orthonormalize_col(np.array([2.0, 1.0]), [[1], [0]], tol).retries for tol in (None, 0.0)] == [
-        1,
-        0,
-    ]
+
+
+@pytest.mark.parametrize("tol", [None, 1e-12])
+@pytest.mark.parametrize(
+    ("along", "options", "retries"),
+    [
+        (0.99, {}, 0),
+        (1.01, {}, 1),
+        (2.99, {"retry": 1 / 9}, 0),
+        (3.01, {"retry": 1 / 9}, 1),
+        (99, {"retry": 0}, 0),
+    ],
+)
+def test_retry_alone_sets_the_gate(tol, along, options, retries):
+    v, q = np.array([along, 1.0]), np.eye(2, 1)
+    assert orthonormalize(v[:, None], [1, 1], [0], q, tol, **options).retries == retries
+    assert orthonormalize_col(v, q, tol, **options).retries == retries
+
+
+def by_batch(v, q, tol):
+    return orthonormalize(v[:, None], np.ones(len(v)), [0], q, tol).columns[:, 0]
+
+
+def by_column(v, q, tol):
+    orthonormalize_col(v, q, tol)
+    return v
+
+
+@pytest.mark.parametrize("next_column", [by_batch, by_column])
+@pytest.mark.parametrize("tol", [None, 1e-12])
+@pytest.mark.parametrize("shift", [0.5, 0.9, 2.0])
+def test_an_arnoldi_run_stays_orthogonal(rng, next_column, tol, shift):
+    a = shift * np.eye(1000) + rng.normal(size=(1000, 1000)) / 1000**0.5
+    q, v = np.zeros((1000, 60), np.float32), rng.normal(size=1000)
+    for j in range(60):
+        q[:, j] = next_column(v, q[:, :j], tol)
+        v = a @ q[:, j]
+    assert np.abs(q.T.astype(float) @ q - np.eye(60)).max() < 1e-6
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_one_bad_column_does_not_lose_the_others(rng, threads):
+    q, basis, x = orthonormal(rng, 200, 5), rng.normal(size=(200, 90)), np.ones(200)
+    basis[:, ::2] += 30 * q[:, :1]
+    expected, bad = orthonormalize(basis, x, range(90), q), [70, 71, 89]
+    basis[7, 70], basis[:, 71], basis[199, 89] = np.nan, 1e-60, 1e60
+    found = orthonormalize(basis, x, range(90), q, errors="nan", threads=threads)
+    for part, clean in zip(found[:3], expected):
+        clean[..., bad] = np.nan
+        assert_same_bits(part, clean)
+    assert found.retries == 44
+    with pytest.raises(ValueError, match=r"basis must be finite, got nan at index \(7, 70\)") as refusal:
+        orthonormalize(basis, x, range(10, 90), q, threads=threads)
+    assert refusal.value.index == 60
+
+
+def test_compiled_callers_get_nan(rng):
+    @numba.njit(parallel=True)
+    def both(v, q, tol):
+        columns, norms = np.zeros(v.shape), np.zeros((len(v), 2))
+        for i in numba.prange(len(v)):
+            found = orthonormalize(v[i : i + 1].T, np.ones(9), np.arange(1), q[i], tol[i])
+            columns[i], norms[i, 0] = found.columns[:, 0], found.energy[0]
+            norms[i, 1] = orthonormalize_col(v[i], q[i], tol[i]).norm
+        return columns, norms, v
+
+    v, q, tol = rng.normal(size=(8, 9)), np.array([np.eye(9, 2)] * 8), np.zeros(8)
+    v[1, 3], q[2, 4, 1], tol[5], v[6] = np.inf, np.nan, np.nan, 1e308
+    for result in both(v, q, tol):
+        assert np.isnan(result[[1, 2, 5, 6]]).all()
+        assert np.isfinite(result[[0, 3, 4, 7]]).all()
 
 
 @pytest.mark.parametrize(("n", "m", "p"), [(0, 0, 0), (0, 2, 3), (4, 0, 2), (4, 2, 0)])

@@ -1,14 +1,19 @@
 """The rules for input, over every public name."""
 
+import inspect
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from numpy.lib.stride_tricks import as_strided
 
 from numkern._runtime.digest import digest
 from tests.catalog import CASES, committed
 from tests.layouts import LAYOUTS
+from tests.support import assert_same_bits
 
 WITH_INPUTS = [name for name, case in CASES.items() if case.inputs()]
 WITH_OUTPUTS = [name for name, case in CASES.items() if case.written]
@@ -94,27 +99,55 @@ def masked(x):
     return np.ma.array(x, mask=np.arange(x.size).reshape(x.shape) == x.size - 1)
 
 
-def assert_refused(name, arguments, match=None):
+def parameter(name, place):
+    """A pattern for the name that a message must give to an argument, unless the case wraps the call."""
+    function = CASES[name].function
+    if function.__module__.startswith("tests."):
+        return ""
+    return rf"\b{list(inspect.signature(function).parameters)[place]}\b"
+
+
+def assert_refused(name, arguments, kind, *patterns):
+    """The call raises `kind`, with a message that matches every pattern."""
     case = CASES[name]
     before = digest([arguments[i] for i in case.written])
-    with pytest.raises(REFUSALS, match=match) as refusal:
+    with pytest.raises(kind) as refusal:
         case.function(*arguments)
-    assert len(str(refusal.value)) > 15
+    assert not isinstance(refusal.value, np.linalg.LinAlgError), refusal.value
+    for pattern in patterns:
+        assert re.search(pattern, str(refusal.value)), (pattern, refusal.value)
     if name in ("hessenberg.tile_update", "ortho.orthonormalize_col", "leastsq.accumulate"):
         assert digest([arguments[i] for i in case.written]) == before
 
 
+#: A fault, and the words that name it.
+NOT_NUMBERS = {
+    "masked": (masked, "masked"),
+    "text": (lambda x: np.full(x.shape, "one"), "numbers|integers|string"),
+    "ragged": (lambda x: [x.tolist(), [[[1]]]], "regular array|inhomogeneous"),
+    "object": (lambda x: object(), "object|numbers|should be a 1d array"),
+    "complex": (lambda x: x + 1j, "(?i)complex"),
+}
+
+
 @pytest.mark.parametrize("name", WITH_INPUTS)
-@given(data=st.data())
-@settings(max_examples=20)
-def test_what_is_not_numbers_is_refused(name, data):
-    case, arguments = CASES[name], CASES[name].fresh()
-    i = data.draw(st.sampled_from(case.inputs()))
-    faults = [masked, lambda x: np.full(x.shape, "one"), lambda x: [x.tolist(), [[[1]]]], lambda x: object()]
-    if arguments[i].dtype.kind != "c" and "solve_shifted" not in name:
-        faults.append(lambda x: x + 1j)
-    arguments[i] = data.draw(st.sampled_from(faults))(arguments[i])
-    assert_refused(name, arguments)
+@pytest.mark.parametrize("fault", NOT_NUMBERS)
+def test_what_is_not_numbers_is_refused(name, fault):
+    case, (spoil, cause) = CASES[name], NOT_NUMBERS[fault]
+    for i in case.inputs():
+        arguments = case.fresh()
+        if fault == "complex" and (arguments[i].dtype.kind == "c" or "solve_shifted" in name):
+            continue
+        arguments[i] = spoil(arguments[i])
+        assert_refused(name, arguments, (ValueError, TypeError), cause, parameter(name, i))
+
+
+def outputs_with(case, place, entry, value):
+    """All results in a row, with one entry of one input replaced."""
+    arguments = case.fresh()
+    arguments[place].flat[entry] = value
+    result = case.function(*arguments)
+    return np.concatenate([np.ravel(x) for x in [arguments[i] for i in case.written] or [result]])
 
 
 @pytest.mark.parametrize("name", WITH_INPUTS)
@@ -123,14 +156,18 @@ def test_what_is_not_numbers_is_refused(name, data):
 def test_nan_and_infinity_are_refused_or_propagate(name, data):
     case, arguments = CASES[name], CASES[name].fresh()
     i = data.draw(st.sampled_from([i for i in case.inputs() if arguments[i].dtype.kind != "i"]))
-    arguments[i].flat[data.draw(st.integers(0, arguments[i].size - 1))] = data.draw(
-        st.sampled_from([np.nan, np.inf, -np.inf])
-    )
+    entry = data.draw(st.integers(0, arguments[i].size - 1))
+    value = data.draw(st.sampled_from([np.nan, np.inf, -np.inf]))
     if not case.refuses_nan:
-        result = case.function(*arguments)
-        assert not all(np.isfinite(x).all() for x in [arguments[k] for k in case.written] or [result])
-    elif outcome(case, list(map(copied, arguments))) != committed()[name]:  # unless the entry is never read
-        assert_refused(name, arguments, match="finite|NaN|infinity")
+        clean, found = (outputs_with(case, i, entry, x) for x in (arguments[i].flat[entry], value))
+        affected = outputs_with(case, i, entry, 1e15 + 0.375) != clean
+        assert affected.any()
+        assert not np.isfinite(found[affected]).any()
+        assert_same_bits(found[~affected], clean[~affected])
+        return
+    arguments[i].flat[entry] = value
+    if outcome(case, list(map(copied, arguments))) != committed()[name]:  # unless the entry is never read
+        assert_refused(name, arguments, ValueError, "finite|NaN|infinity", parameter(name, i))
 
 
 def copied(x):
@@ -145,28 +182,30 @@ def test_mismatched_shapes_are_refused(name):
             if (i, axis) not in case.free_axes:
                 arguments = case.fresh()
                 arguments[i] = np.delete(arguments[i], -1, axis)
-                assert_refused(name, arguments)
+                length = arguments[i].shape[axis]
+                assert_refused(name, arguments, ValueError, rf"\b({length}|{length:,})\b")
+
+
+#: A fault, what it raises, and the words that name it.
+BAD_OUTPUTS = {
+    "read-only": (read_only, ValueError, "must be writable"),
+    "dtype": (lambda x: x.astype(np.float16 if x.dtype.kind != "c" else np.clongdouble), TypeError, "dtype"),
+    "byte order": (lambda x: x.astype(x.dtype.newbyteorder()), TypeError, "dtype"),
+    "list": (lambda x: x.tolist(), TypeError, "must be a NumPy array"),
+    "rank": (lambda x: x[None], ValueError, r"\(1, "),
+    "repeating": (lambda x: as_strided(x, strides=(0, *x.strides[1:])), ValueError, "overlap"),
+}
 
 
 @pytest.mark.parametrize("name", WITH_OUTPUTS)
-@pytest.mark.parametrize(
-    "fault",
-    [
-        read_only,
-        lambda x: x.astype(np.float16 if x.dtype.kind != "c" else np.complex64),
-        lambda x: x.astype(x.dtype.newbyteorder()),
-        lambda x: x.tolist(),
-        lambda x: x[None],
-        lambda x: np.lib.stride_tricks.as_strided(x, strides=(0, *x.strides[1:])),
-    ],
-    ids=["read-only", "dtype", "byte order", "list", "rank", "repeating"],
-)
+@pytest.mark.parametrize("fault", BAD_OUTPUTS)
 @pytest.mark.filterwarnings("ignore:overflow")
 def test_an_output_is_never_converted(name, fault):
+    spoil, kind, cause = BAD_OUTPUTS[fault]
     for i in CASES[name].written:
         arguments = CASES[name].fresh()
-        arguments[i] = fault(arguments[i])
-        assert_refused(name, arguments)
+        arguments[i] = spoil(arguments[i])
+        assert_refused(name, arguments, kind, cause)
 
 
 @pytest.mark.parametrize("name", WITH_OUTPUTS)
@@ -189,3 +228,12 @@ def test_an_output_may_not_overlap_an_input(name, threads):
 def test_a_bad_thread_count_is_refused(name, threads):
     with pytest.raises(REFUSALS, match="threads"):
         CASES[name].digest(threads=threads)
+
+
+@pytest.mark.parametrize(
+    "name", [name for name, case in CASES.items() if "errors" in inspect.signature(case.function).parameters]
+)
+def test_errors_changes_no_sound_result_and_is_checked(name):
+    assert CASES[name].digest(errors="nan") == committed()[name]
+    with pytest.raises(ValueError, match="errors must be"):
+        CASES[name].digest(errors="ignore")

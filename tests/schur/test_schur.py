@@ -1,7 +1,10 @@
+import functools
+
 import numpy as np
 import pytest
 
 from numkern.schur import SchurEliminator
+from tests.schur.cases import CASES
 
 
 def problem(rng, rows, e_size, f_size, count=150, e_blocks=37, f_blocks=5):
@@ -88,3 +91,11 @@ def test_underflow_is_refused(rng, scales):
     arrays = (scale * x for scale, x in zip(scales, problem(rng, 2, 3, 9, 30)[2:]))
     with pytest.raises(np.linalg.LinAlgError, match="rescale"):
         SchurEliminator(np.arange(30) // 10, np.zeros(30, int)).solve(*arrays)
+
+
+def test_where_numpys_default_integer_has_32_bits(monkeypatch):
+    case = CASES["schur.SchurEliminator"]
+    expected = case.digest()
+    for name in "arange", "cumsum":
+        monkeypatch.setattr(np, name, functools.partial(getattr(np, name), dtype=np.int32))
+    assert case.digest() == expected

@@ -184,3 +184,30 @@ def test_a_buffered_output_may_not_overlap_the_amplitudes():
 def test_runs_compare_by_value():
     runs = [Run(1, 2, [3, 4]), Run(1, 2, [3, 4], mirror=[]), Run(1, 2, [3, 4])]
     assert (len(set(runs)), runs.index(runs[1]), runs[0] != runs[2]) == (2, 1, False)
+
+
+@pytest.mark.parametrize("mirror", [None, "conjugate", [1j]])
+@pytest.mark.parametrize("amps", [[], [2], [1, 2, 3]])
+def test_one_bad_instant_does_not_lose_the_others(mirror, amps):
+    run, t = Run(0.0, 1e10, amps, 0, mirror), np.linspace(0, 1e-9, 300)
+    expected, bad = each(run, t), [70, 71, 299]
+    t[bad], expected[bad] = (1e300, np.nan, -np.inf), complex(np.nan, np.nan)
+    assert_same_bits(each(run, t, errors="nan", threads=3), expected)
+    with pytest.raises(ValueError, match="overflows at flat index 70") as refusal:
+        each(run, t.reshape(3, 100), threads=3)
+    assert refusal.value.index == 70
+
+
+def test_compiled_callers_get_nan():
+    @numba.njit(parallel=True)
+    def every_way(run, t):
+        sums = np.zeros((2, len(t)), np.complex128)
+        for i in numba.prange(len(t)):
+            sums[0, i], sums[1, i] = at(run, t[i]), each(run, t[i : i + 1])[0]
+        return sums, reach(run), bound(run)
+
+    run, t = Run(1.0, 2.0, [1, 2]), np.array([0.1, np.inf, 0.2, 0.3, 0.4, 0.5])
+    assert_same_bits(every_way(run, t)[0], [each(run, t, errors="nan")] * 2)
+    assert all(np.isnan(result).all() for result in every_way(Run(1.0, 2.0, [1e308, 1e308]), t))
+    with pytest.raises(ValueError, match="t must be finite, got inf at flat index 1"):
+        numba.njit(lambda run, t: each(run, t, errors="raise"))(run, t)
