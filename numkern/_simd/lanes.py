@@ -33,7 +33,7 @@ from numkern._compile.target import WIDTH
 
 Lanes: TypeAlias = Any
 
-_ELEMENTS = {types.float64: F64, types.int64: I64, types.boolean: ir.IntType(1)}
+ELEMENTS = {types.float64: F64, types.int64: I64, types.boolean: ir.IntType(1)}
 
 
 @dataclass(frozen=True)
@@ -79,7 +79,7 @@ class LanesType(types.Type):
 @register_model(LanesType)
 class _LanesModel(models.PrimitiveModel):
     def __init__(self, manager: Any, typ: LanesType) -> None:
-        vectors = [ir.VectorType(_ELEMENTS[typ.dtype], count) for _, _, count in typ.shape.registers]
+        vectors = [ir.VectorType(ELEMENTS[typ.dtype], count) for _, _, count in typ.shape.registers]
         super().__init__(manager, typ, ir.LiteralStructType(vectors))
 
 
@@ -95,7 +95,7 @@ lower_constant(ShapeType)(lambda context, *_: context.get_dummy_value())
 unbox(ShapeType)(lambda typ, obj, c: NativeValue(c.context.get_dummy_value()))
 
 
-def _constant(value: Shape | int) -> Definition:
+def constant(value: Shape | int) -> Definition:
     if isinstance(value, Shape):
         return ShapeType(value), lambda context, *_: context.get_dummy_value()
     return types.literal(value), lambda *_: I64(value)
@@ -103,7 +103,7 @@ def _constant(value: Shape | int) -> Definition:
 
 @attributes(ShapeType)
 def _shape_attribute(typ: ShapeType, name: str) -> Definition:
-    return _constant(getattr(typ.shape, name)) if name in ("rows", "width", "row", "column") else None
+    return constant(getattr(typ.shape, name)) if name in ("rows", "width", "row", "column") else None
 
 
 def pick(builder: Any, first: Any, second: Any, lanes: Sequence[int]) -> Any:
@@ -138,10 +138,10 @@ def _lanes_attribute(typ: LanesType, name: str) -> Definition:
 
     if name == "T" and typ.shape == Shape(WIDTH, WIDTH):
         return typ, transpose
-    return _constant(typ.shape) if name == "shape" else None
+    return constant(typ.shape) if name == "shape" else None
 
 
-def _dtype(typ: Any) -> Any:
+def dtype_of(typ: Any) -> Any:
     if isinstance(typ, LanesType):
         return typ.dtype
     if isinstance(typ, types.Boolean):
@@ -149,7 +149,7 @@ def _dtype(typ: Any) -> Any:
     return types.int64 if isinstance(typ, types.Integer) else types.float64
 
 
-def _broadcast(args: Sequence[Any]) -> Shape | None:
+def common_shape(args: Sequence[Any]) -> Shape | None:
     shapes = [arg.shape for arg in args if isinstance(arg, LanesType)]
     if not shapes:
         return None
@@ -159,7 +159,7 @@ def _broadcast(args: Sequence[Any]) -> Shape | None:
     return shape
 
 
-def _register(builder: Any, typ: LanesType, lanes: Any, row: int, lane: int, count: int) -> Any:
+def register_at(builder: Any, typ: LanesType, lanes: Any, row: int, lane: int, count: int) -> Any:
     """The register of `lanes` that broadcasts to the given one of a larger shape."""
     places = [place[:2] for place in typ.shape.registers]
     vector = builder.extract_value(lanes, places.index((row % typ.shape.rows, lane % typ.shape.width)))
@@ -168,12 +168,12 @@ def _register(builder: Any, typ: LanesType, lanes: Any, row: int, lane: int, cou
 
 def _lanewise(args: Sequence[Any], operate: Callable[..., Any], dtype: Any = None) -> tuple[Any, Emit]:
     """Apply `operate` to each register of the broadcast `args`. Integer scalars convert to meet floats."""
-    shape = _broadcast(args)
-    common = next(kind for kind in _ELEMENTS if kind in map(_dtype, args))
+    shape = common_shape(args)
+    common = next(kind for kind in ELEMENTS if kind in map(dtype_of, args))
 
     def operand(context: Any, builder: Any, typ: Any, value: Any, *place: int) -> Any:
         if isinstance(typ, LanesType):
-            return _register(builder, typ, value, *place)
+            return register_at(builder, typ, value, *place)
         value = context.cast(builder, value, typ, types.boolean if isinstance(typ, types.Boolean) else common)
         return splat(builder, value, place[2]) if place else value
 
@@ -185,44 +185,6 @@ def _lanewise(args: Sequence[Any], operate: Callable[..., Any], dtype: Any = Non
         return pack(builder, results) if shape else results[0]
 
     return LanesType(shape, dtype or common) if shape else dtype or common, emit
-
-
-@primitive
-def by_register(step: Any, args: Any) -> Definition:
-    """``step(*args)``, finished for one register of the broadcast lanes before the next is begun.
-
-    `step` is an inline kernel that returns a tuple of lanes. A long formula on many registers would
-    otherwise keep all its intermediate values at once, and spill them.
-    """
-    shape = _broadcast(args)
-    assert shape is not None
-
-    def signature(count: int) -> Any:
-        single = [LanesType(Shape(1, count), a.dtype) if isinstance(a, LanesType) else a for a in args]
-        return step.get_call_type(step.dispatcher.typingctx, single, {})
-
-    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        results = []
-        for place in shape.registers:
-            called = signature(place[2])
-            operands = [
-                pack(builder, [_register(builder, typ, value, *place)])
-                if isinstance(typ, LanesType)
-                else context.cast(builder, value, typ, declared)
-                for typ, declared, value in zip(args, called.args, cgutils.unpack_tuple(builder, values))
-            ]
-            results.append(
-                cgutils.unpack_tuple(builder, context.get_function(step, called)(builder, operands))
-            )
-        joined = [
-            pack(builder, [builder.extract_value(part, 0) for part in parts]) for parts in zip(*results)
-        ]
-        return context.make_tuple(builder, returned, joined)
-
-    returned = types.Tuple(
-        [LanesType(shape, part.dtype) for part in signature(shape.registers[0][2]).return_type]
-    )
-    return returned, emit
 
 
 def _is_float(value: Any) -> bool:
@@ -270,7 +232,7 @@ for _name, _operate in UNARY.items():
 @primitive
 def full(shape: Any, value: Any) -> Definition:
     """Lanes of `shape` that all hold the scalar `value`, or repeat a row or a column."""
-    typ, emit = _lanewise([value, LanesType(shape.shape, _dtype(value))], lambda builder, x, _: x)
+    typ, emit = _lanewise([value, LanesType(shape.shape, dtype_of(value))], lambda builder, x, _: x)
     return typ, lambda context, builder, _, x: emit(context, builder, x, context.get_constant_null(typ))
 
 
@@ -339,7 +301,7 @@ def larger(a: Any, b: Any) -> Definition:
 
 def _reinterpret(x: Any, dtype: Any) -> Definition:
     def operate(builder: Any, value: Any) -> Any:
-        element = _ELEMENTS[dtype]
+        element = ELEMENTS[dtype]
         return builder.bitcast(
             value, ir.VectorType(element, value.type.count) if isinstance(x, LanesType) else element
         )

@@ -1,7 +1,7 @@
 """Moving `Lanes` to and from the top left corner of a 1-D or 2-D view.
 
-float32 items widen on a load and round on a store. complex128 items travel as a pair of `Lanes`,
-the real and the imaginary parts. A 1-D view is one row.
+float32 items widen on a load and round on a store. complex128 items travel as `Complex` lanes.
+A 1-D view is one row.
 """
 
 from collections.abc import Callable, Iterator
@@ -13,6 +13,8 @@ from numba.core import cgutils
 
 from numkern._compile.primitives import F64, I32, I64, Definition, call_llvm, primitive, smaller
 from numkern._compile.target import ISA, WIDTH
+from numkern._simd.complexes import Complex
+from numkern._simd.formulas import PairType
 from numkern._simd.lanes import LanesType, Shape, pack, pick, splat, transposed, unpack
 from numkern._simd.views import CACHE_LINE, Parts, ViewType, stack_bytes
 
@@ -173,7 +175,7 @@ def _load(view: Any, shape: Shape, checked: bool) -> Definition:
         parts = ([pick(builder, v, v, range(part, v.type.count, 2)) for v in vectors] for part in (0, 1))
         return cgutils.pack_array(builder, [pack(builder, part) for part in parts])
 
-    return types.UniTuple(lanes, 2) if view.dtype == types.complex128 else lanes, emit
+    return PairType(Complex, lanes) if view.dtype == types.complex128 else lanes, emit
 
 
 def _zipped(count: int) -> list[int]:
@@ -181,7 +183,7 @@ def _zipped(count: int) -> list[int]:
 
 
 def _store(view: Any, lanes: Any, checked: bool) -> Definition:
-    shape = (lanes[0] if view.dtype == types.complex128 else lanes).shape
+    shape = (lanes.part if view.dtype == types.complex128 else lanes).shape
 
     def emit(context: Any, builder: Any, value: Any, stored: Any) -> None:
         corner = _Corner(builder, view, value, shape, checked)
@@ -222,6 +224,41 @@ def load_whole(view: Any, shape: Any) -> Definition:
 def store_whole(view: Any, lanes: Any) -> Definition:
     """`store` without a look at the edges. Unless the view is dense, it goes lane by lane."""
     return _store(view, lanes, checked=False)
+
+
+def _load_rows(rows: Any, shape: Shape) -> Definition:
+    def emit(context: Any, builder: Any, value: Any, _: Any) -> Any:
+        vectors = _Corner(builder, rows, value, Shape(2, shape.width), checked=False).read()
+        half = len(vectors) // 2
+        return cgutils.pack_array(builder, [pack(builder, vectors[:half]), pack(builder, vectors[half:])])
+
+    return PairType(Complex, LanesType(shape)), emit
+
+
+@primitive
+def load_complex(rows: Any, shape: Any) -> Definition:
+    """`load_whole` for a row of complex lanes, whose two parts lie in the first two of `rows`."""
+    return _load_rows(rows, shape.shape)
+
+
+@primitive
+def load_number(rows: Any, like: Any) -> Definition:
+    """One register from `rows`: by `load_complex` if the view `like` is complex, else by `load_whole`."""
+    shape = Shape(1, WIDTH)
+    return _load_rows(rows, shape) if like.dtype == types.complex128 else _load(rows, shape, checked=False)
+
+
+@primitive
+def store_number(rows: Any, x: Any) -> Definition:
+    """`store_whole` for a row of real lanes, or of pairs, whose parts go to the first two of `rows`."""
+    if not isinstance(x, PairType):
+        return _store(rows, x, checked=False)
+
+    def emit(context: Any, builder: Any, value: Any, pair: Any) -> None:
+        vectors = [vector for part in cgutils.unpack_tuple(builder, pair) for vector in unpack(builder, part)]
+        _Corner(builder, rows, value, Shape(2, x.part.shape.width), checked=False).write(vectors)
+
+    return types.none, emit
 
 
 @primitive

@@ -1,49 +1,117 @@
-"""Double-double arithmetic (Dekker; Knuth), on lanes or scalars. A number is a pair (high, low)."""
+"""Double-double arithmetic (Dekker; Knuth), on lanes or scalars.
 
-from typing import TypeAlias
+In a kernel, ``TwoWord(high, low)`` has those attributes, and `+`, `-` and `*` with its like or with doubles.
+"""
+
+from typing import Any, TypeAlias
 
 from numkern._compile.decorators import kernel
-from numkern._simd.lanes import Lanes, fma, sqrt
+from numkern._simd.formulas import define_pair, formula
+from numkern._simd.lanes import Lanes
+from numkern._simd.tracing import fma, sqrt
 
+
+class TwoWord:
+    """The unevaluated sum of two traced doubles."""
+
+    __slots__ = ("high", "low")
+
+    def __init__(self, high: Any, low: Any) -> None:
+        self.high, self.low = high, low
+
+    def __neg__(self) -> "TwoWord":
+        return TwoWord(-self.high, -self.low)
+
+    def __add__(self, other: Any) -> "TwoWord":
+        other = _widened(other)
+        highs = exact_sum(self.high, other.high)
+        return exact_sum(highs.high, highs.low + (self.low + other.low))
+
+    def __sub__(self, other: Any) -> "TwoWord":
+        return self + -other
+
+    def __rsub__(self, other: Any) -> "TwoWord":
+        return -self + other
+
+    def __mul__(self, other: Any) -> "TwoWord":
+        product = _loose_product(self, _widened(other))
+        return exact_sum(product.high, product.low)
+
+    __radd__, __rmul__ = __add__, __mul__
+
+
+define_pair(TwoWord, "high", "low")
+
+
+def _widened(x: Any) -> TwoWord:
+    return x if isinstance(x, TwoWord) else TwoWord(x, 0.0)
+
+
+@formula
+def exact_sum(a: Any, b: Any) -> TwoWord:
+    total = a + b
+    from_b = total - a
+    return TwoWord(total, (a - (total - from_b)) + (b - from_b))
+
+
+def _loose_product(a: Any, b: Any) -> TwoWord:
+    """Of doubles or two words. The low word may exceed half a unit of the high one."""
+    a_high, b_high = _widened(a).high, _widened(b).high
+    high = a_high * b_high
+    low = fma(a_high, b_high, -high)
+    if isinstance(b, TwoWord):
+        low = fma(a_high, b.low, low)
+    if isinstance(a, TwoWord):
+        low = fma(a.low, b_high, low)
+    return TwoWord(high, low)
+
+
+@formula
+def subtract_product(total: TwoWord, a: Any, b: Any) -> TwoWord:
+    """``total - a * b`` for doubles or two words, with the errors left to gather in the low word."""
+    product = _loose_product(a, b)
+    highs = exact_sum(total.high, -product.high)
+    return TwoWord(highs.high, total.low + (highs.low - product.low))
+
+
+@formula
+def reciprocal_root(a: TwoWord) -> TwoWord:
+    """1 / sqrt(a), by one step of Newton's method."""
+    root: Any = sqrt(a.high)
+    guess = TwoWord(1.0 / root, 0.0)
+    miss = subtract_product(TwoWord(1.0, 0.0), a * guess, guess)
+    return exact_sum(guess.high, 0.5 * guess.high * (miss.high + miss.low))
+
+
+#: The same numbers as plain tuples (high, low), for the functions below.
 Pair: TypeAlias = tuple[Lanes, Lanes]
 
 
-@kernel(inline=True)
+@formula
+def _words(x: TwoWord) -> Pair:
+    return x.high, x.low
+
+
+@formula
 def two_sum(a: Lanes, b: Lanes) -> Pair:
-    """``a + b`` and its rounding error."""
-    total = a + b
-    from_b = total - a
-    return total, (a - (total - from_b)) + (b - from_b)
+    return _words(exact_sum(a, b))
 
 
 @kernel(inline=True)
 def add(a: Pair, b: Pair) -> Pair:
-    high, error = two_sum(a[0], b[0])
-    return two_sum(high, error + (a[1] + b[1]))
-
-
-@kernel(inline=True)
-def _product(a: Pair, b: Pair) -> Pair:
-    high = a[0] * b[0]
-    return high, fma(a[1], b[0], fma(a[0], b[1], fma(a[0], b[0], -high)))
+    return _words(TwoWord(*a) + TwoWord(*b))
 
 
 @kernel(inline=True)
 def times(a: Pair, b: Pair) -> Pair:
-    return two_sum(*_product(a, b))
+    return _words(TwoWord(*a) * TwoWord(*b))
 
 
 @kernel(inline=True)
 def less_product(total: Pair, a: Pair, b: Pair) -> Pair:
-    """``total - a * b``, with the errors left to gather in the low word."""
-    product, error = _product(a, b)
-    high, lost = two_sum(total[0], -product)
-    return high, total[1] + (lost - error)
+    return _words(subtract_product(TwoWord(*total), TwoWord(*a), TwoWord(*b)))
 
 
 @kernel(inline=True)
 def inverse_root(a: Pair) -> Pair:
-    """1 / sqrt(a), by one step of Newton's method."""
-    guess = 1.0 / sqrt(a[0]), 0.0
-    miss = less_product((1.0, 0.0), times(a, guess), guess)
-    return two_sum(guess[0], 0.5 * guess[0] * (miss[0] + miss[1]))
+    return _words(reciprocal_root(TwoWord(*a)))

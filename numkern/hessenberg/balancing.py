@@ -42,10 +42,12 @@ def _sweep(a: DenseMatrix, exponents: Integers) -> bool:
             step = (floor_log2(row) - floor_log2(column) + 1) >> 1
             if not 0.5 * scaled(column, step) + 0.5 * scaled(row, -step) < 0.475 * column + 0.475 * row:
                 step = 0
-        for k in range(len(a) if step else 0):
+        if step == 0:
+            continue
+        for k in range(len(a)):
             if k != i:
                 a[k, i], a[i, k] = scaled(a[k, i], step), scaled(a[i, k], -step)
-        exponents[i], moved = exponents[i] + step, moved or step != 0
+        exponents[i], moved = exponents[i] + step, True
     return moved
 
 

@@ -5,12 +5,12 @@ import numpy as np
 from numkern._compile.decorators import kernel
 from numkern._compile.target import WIDTH
 from numkern._simd.exponents import floor_log2, scaled
-from numkern._simd.lanes import Lanes, full, select, sqrt
+from numkern._simd.lanes import Lanes, full, sqrt
 from numkern._simd.memory import load, store
+from numkern._simd.numbers import Complex, conj, select, square
 from numkern._simd.tile import VECTOR
 from numkern._simd.views import AnyMatrix, Integers, Matrix, as_parts
 from numkern.hessenberg.solver.guards import rescale
-from numkern.hessenberg.solver.scalars import square
 
 #: A solution is returned as it is while the exponent of its largest entry lies within these.
 _SAFE = -969, 1020
@@ -39,7 +39,9 @@ def settle(x: AnyMatrix, exponent: Integers, fold: bool) -> None:
             factors[j] = scaled(1.0, change)
         else:
             rescale(parts[:, j], change)
-    for i in range(len(x) if needed else 0):
+    if not needed:
+        return
+    for i in range(len(x)):
         for part in range(parts.shape[2]):
             for j in range(parts.shape[1]):
                 parts[i, j, part] *= factors[j]
@@ -71,16 +73,17 @@ def fix_signs(x: Matrix) -> None:
 def fix_phases(x: AnyMatrix) -> None:
     """Scale each complex column to a unit norm, with its largest entry real and positive."""
     for j in range(0, x.shape[1], WIDTH):
-        top_re = top_im = most = row = full(VECTOR, 0.0)
+        most = row = full(VECTOR, 0.0)
+        top = Complex(most, most)
         for i in range(len(x)):
-            re, im = entry = load(x[i, j:], VECTOR)
+            entry = load(x[i, j:], VECTOR)
             new = square(entry) > most
-            top_re, top_im = select(new, re, top_re), select(new, im, top_im)
-            most, row = select(new, square(entry), most), select(new, float(i), row)
-        size = sqrt(most) * norms(x[:, j:])
-        cos, sin = top_re / size, top_im / size
-        for i in range(len(x)):
-            re, im = load(x[i, j:], VECTOR)
-            store(
-                x[i, j:], (re * cos + im * sin + 0.0, select(row == float(i), 0.0, im * cos - re * sin) + 0.0)
+            top, most, row = (
+                select(new, entry, top),
+                select(new, square(entry), most),
+                select(new, float(i), row),
             )
+        turn = conj(top / (sqrt(most) * norms(x[:, j:])))
+        for i in range(len(x)):
+            entry = load(x[i, j:], VECTOR) * turn
+            store(x[i, j:], Complex(entry.real + 0.0, select(row == float(i), 0.0, entry.imag) + 0.0))

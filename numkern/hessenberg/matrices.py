@@ -30,6 +30,13 @@ class Reduction(NamedTuple):
     q: Array
 
 
+@kernel(lazy=True)
+def _check_finite(a: Matrix, row: int) -> None:
+    for column in range(len(a)):
+        if not abs(a[row, column]) < np.inf:
+            raise InputError("a must be finite, got {}{:at}", a[row, column], (row, column))
+
+
 @kernel
 def survey(a: Matrix) -> tuple[float, int, bool]:
     """The largest row sum of magnitudes, the exponent that moderates `a`, and whether it is Hessenberg."""
@@ -63,9 +70,8 @@ def survey(a: Matrix) -> tuple[float, int, bool]:
         for r in range(i, min(i + _BLOCK, len(a))):
             row_sum = total(load_whole(sums[r - i], _PARTIALS))
             norm = max(norm, row_sum)
-            for c in range(0 if row_sum < np.inf else len(a)):
-                if not abs(a[r, c]) < np.inf:
-                    raise InputError("a must be finite, got {}{:at}", a[r, c], (r, c))
+            if not row_sum < np.inf:
+                _check_finite(a, r)
     return norm, moderating(largest(size)), largest(below) == 0.0
 
 

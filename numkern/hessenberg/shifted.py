@@ -12,14 +12,15 @@ from numkern._compile.target import WIDTH
 from numkern._dense.arrays import product
 from numkern._runtime.errors import InputError
 from numkern._runtime.inputs import COMPLEX128, FLOAT64, Array, converted, numbers, ranked
-from numkern._simd.memory import load, store
+from numkern._simd.lanes import full
+from numkern._simd.memory import load, load_number, store, store_number
+from numkern._simd.numbers import in_lanes, with_positive_zeros
 from numkern._simd.tile import VECTOR
 from numkern._simd.views import AnyMatrix, AnyVector, DenseVector, Integers, Matrix, View, broadcast, restride
 from numkern._simd.workspace import carve
 from numkern.hessenberg.columns import settle
 from numkern.hessenberg.matrices import Reduction, given_form, moderated, reduced
 from numkern.hessenberg.solver.batch import Hessenberg, U, batch_lanes, solve_batch, spread_shifts, work_size
-from numkern.hessenberg.solver.scalars import get, in_every_lane, put, with_positive_zeros
 from numkern.hessenberg.solver.step import carve_state
 
 
@@ -54,13 +55,13 @@ def _solve_in(
         for i in range(len(x)):
             for lane in range(0, used, WIDTH):
                 if b.strides[1] == 0:
-                    put(batch[i, :, lane:], in_every_lane(b[i, 0]))
+                    store_number(batch[i, :, lane:], in_lanes(b[i, 0], full(VECTOR, 0.0)))
                 else:
-                    put(batch[i, :, lane:], load(b[i, first + lane :], VECTOR))
+                    store_number(batch[i, :, lane:], load(b[i, first + lane :], VECTOR))
         solve_batch(a, some, U, batch, results, work)
         for i in range(len(x)):
             for lane in range(0, used, WIDTH):
-                store(x[i, first + lane :], with_positive_zeros(get(batch[i, :, lane:], shifts)))
+                store(x[i, first + lane :], with_positive_zeros(load_number(batch[i, :, lane:], shifts)))
         for lane in range(len(some)):
             exponent[first + lane], singular[first + lane] = int(results[0, lane]), results[1, lane] <= 1.0
 

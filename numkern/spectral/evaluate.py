@@ -11,7 +11,7 @@ from numkern._runtime.failures import Errors, ItemInputError, is_raising
 from numkern._runtime.inputs import COMPLEX128, FLOAT64, Array, converted, integer, output, ranked, real
 from numkern._runtime.overlap import check_apart, overlaps
 from numkern._simd.across import any_lane
-from numkern._simd.memory import load, load_whole, prefetch_span, store, store_whole
+from numkern._simd.memory import load, load_complex, prefetch_span, store, store_number, store_whole
 from numkern._simd.views import Complexes, Vector, View, scratch
 from numkern.spectral.bounds import limits
 from numkern.spectral.ladder import BLOCK, PASS, WIDEST, WIDTHS, Frequencies, ladder, sum_block
@@ -55,10 +55,10 @@ def _each(
                 _refuse_instant(instants, fastest, start + block)
         sum_block(frequencies, amps, mirror, held, work[0, : len(instants)], width, work[1:])
         for i in range(0, len(instants), PASS.width):
-            store(sums[i:], (load_whole(work[1, i:], PASS), load_whole(work[2, i:], PASS)))
+            store(sums[i:], load_complex(work[1:, i:], PASS))
 
 
-@kernel(inline=True)
+@kernel(lazy=True)
 def _refuse_instant(t: Vector, frequency: float, start: int) -> None:
     for i in range(len(t)):
         if not abs(t[i]) < np.inf:
@@ -100,12 +100,10 @@ def _horner(amps: Complexes, z: Complexes, out: Complexes) -> None:
         for i in range(0, len(points), PASS.width):
             prefetch_span(points[i:], _BYTES_AHEAD, 16 * PASS.width)
             prefetch_span(sums[i:], _BYTES_AHEAD, 16 * PASS.width)
-            re, im = load(points[i:], PASS)
-            store_whole(work[0, i:], re)
-            store_whole(work[1, i:], im)
+            store_number(work[:, i:], load(points[i:], PASS))
         ladder(amps, work[:2], work[2:], len(points), WIDEST)
         for i in range(0, len(points), PASS.width):
-            store(sums[i:], (load_whole(work[2, i:], PASS), load_whole(work[3, i:], PASS)))
+            store(sums[i:], load_complex(work[2:, i:], PASS))
 
 
 @kernel

@@ -6,8 +6,10 @@ import numpy as np
 
 from numkern._compile.decorators import kernel
 from numkern._compile.target import REGISTERS, WIDTH
-from numkern._simd.lanes import Lanes, Shape, by_register, full
-from numkern._simd.memory import load_whole, store_whole
+from numkern._simd.formulas import formula
+from numkern._simd.lanes import Shape, full
+from numkern._simd.memory import load_complex, load_whole, store_number, store_whole
+from numkern._simd.numbers import Complex, conj
 from numkern._simd.views import Complexes, DenseMatrix, DenseVector, afresh, scratch
 from numkern.spectral.phase import rotor, turns, wrap
 from numkern.spectral.run import CONJUGATE, HELD
@@ -47,23 +49,20 @@ def widths() -> tuple[int, ...]:
     return WIDTHS
 
 
-@kernel(inline=True)
-def _rung(re: Lanes, im: Lanes, z_re: Lanes, z_im: Lanes, a_re: float, a_im: float) -> tuple[Lanes, Lanes]:
-    return (re * z_re - im * z_im) + a_re, (re * z_im + im * z_re) + a_im
+@formula
+def _rung(total: Complex, z: Complex, amp: Complex) -> Complex:
+    return total * z + amp
 
 
 @kernel(inline=True)
 def _climb(amps: Complexes, z: DenseMatrix, sums: DenseMatrix, shape: Shape) -> int:
     """Sum ``amps[j] * z**j`` in each lane by Horner's rule. Unfused: every width rounds alike."""
-    top = len(amps) - 1
-    re = full(shape, amps.real[top] if top >= 0 else 0.0)
-    im = full(shape, amps.imag[top] if top >= 0 else 0.0)
-    for j in range(top - 1, -1, -1):
+    top = amps[len(amps) - 1] if len(amps) else 0j
+    total = Complex(full(shape, top.real), full(shape, top.imag))
+    for j in range(len(amps) - 2, -1, -1):
         z = afresh(z)
-        z_re, z_im = load_whole(z[0], shape), load_whole(z[1], shape)
-        re, im = by_register(_rung, (re, im, z_re, z_im, amps.real[j], amps.imag[j]))
-    store_whole(sums[0], re)
-    store_whole(sums[1], im)
+        total = _rung(total, load_complex(z, shape), amps[j])
+    store_number(sums, total)
     return shape.width
 
 
@@ -82,17 +81,9 @@ def ladder(amps: Complexes, z: DenseMatrix, sums: DenseMatrix, count: int, width
 
 
 @kernel(inline=True)
-def _times(a_re: Lanes, a_im: Lanes, b: DenseMatrix) -> tuple[Lanes, Lanes]:
-    b_re, b_im = load_whole(b[0], PASS), load_whole(b[1], PASS)
-    return a_re * b_re - a_im * b_im, a_re * b_im + a_im * b_re
-
-
-@kernel(inline=True)
 def _rotors(phases: DenseVector, out: DenseMatrix) -> None:
     for i in range(0, len(phases), PASS.width):
-        cos, sin = rotor(load_whole(phases[i:], PASS))
-        store_whole(out[0, i:], cos)
-        store_whole(out[1, i:], sin)
+        store_number(out[:, i:], rotor(load_whole(phases[i:], PASS)))
 
 
 @kernel(inner=True)
@@ -122,16 +113,13 @@ def sum_block(
     if mirror == HELD:
         conjugate = work[:2]
         for i in range(0, count, PASS.width):
-            store_whole(conjugate[0, i:], load_whole(z[0, i:], PASS))
-            store_whole(conjugate[1, i:], -load_whole(z[1, i:], PASS))
+            store_number(conjugate[:, i:], conj(load_complex(z[:, i:], PASS)))
         ladder(held, conjugate, down, count, width)
     for i in range(0, count, PASS.width):
-        cos, sin = load_whole(first_line[0, i:], PASS), load_whole(first_line[1, i:], PASS)
-        re, im = _times(cos, sin, sums[:, i:])
+        turn = load_complex(first_line[:, i:], PASS)
+        total = turn * load_complex(sums[:, i:], PASS)
         if mirror == CONJUGATE:
-            re, im = re + re, im - im
+            total += conj(total)
         elif mirror == HELD:
-            mirror_re, mirror_im = _times(cos, -sin, down[:, i:])
-            re, im = re + mirror_re, im + mirror_im
-        store_whole(sums[0, i:], re)
-        store_whole(sums[1, i:], im)
+            total += conj(turn) * load_complex(down[:, i:], PASS)
+        store_number(sums[:, i:], total)

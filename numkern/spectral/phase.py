@@ -7,6 +7,7 @@ import numpy as np
 
 from numkern._compile.decorators import kernel
 from numkern._simd.lanes import Lanes, fma, full, round_even, select
+from numkern._simd.numbers import Complex
 
 _TAU = Fraction("6.283185307179586476925286766559005768394338798750")
 _TAU_HIGH = float(_TAU)
@@ -33,8 +34,8 @@ def turns(high: float, low: float, t: Lanes) -> Lanes:
 
 
 @kernel(inline=True)
-def rotor(phase: Lanes) -> tuple[Lanes, Lanes]:
-    """The cosine and sine of a phase in [-½, ½] turns, each within 2⁻⁵²."""
+def rotor(phase: Lanes) -> Complex:
+    """exp(2πi phase) for a phase in [-½, ½] turns, with each part within 2⁻⁵²."""
     quarters = round_even(4.0 * phase)
     x = fma(quarters, -0.25, phase)
     square = x * x
@@ -45,4 +46,4 @@ def rotor(phase: Lanes) -> tuple[Lanes, Lanes]:
     # Turn by the quarters taken out. One term of each sum is zero, so this is exact.
     along = 1.0 - abs(quarters)
     across = select(along == 0.0, quarters, 0.0)
-    return fma(cos, along, 0.0 - sin * across), fma(sin, along, cos * across)
+    return Complex(fma(cos, along, 0.0 - sin * across), fma(sin, along, cos * across))

@@ -18,7 +18,6 @@ from numkern._simd.views import AnyMatrix, AnyVector, Matrix, Vector, broadcast,
 from numkern.hessenberg.columns import norms, settle
 from numkern.hessenberg.shifted import solve_hessenberg
 from numkern.hessenberg.solver.batch import U, spread_shifts
-from numkern.hessenberg.solver.scalars import over
 
 #: The tries that aim for a small residual, and the most for an acceptable one.
 _EAGER_TRIES, _MOST_TRIES = 2, 8
@@ -49,7 +48,7 @@ def _step(
         for lane in range(min(WIDTH, len(values) - j)):
             residuals[j + lane] = scaled(ratios[lane], exponent[j + lane] + scale)
         for i in range(len(x)):
-            store(x[i, j:], over(load(x[i, j:], VECTOR), sizes))
+            store(x[i, j:], load(x[i, j:], VECTOR) / sizes)
 
 
 @kernel

@@ -13,13 +13,13 @@ from numkern._runtime.inputs import Array
 from numkern._runtime.pseudorandom import scattered
 from numkern._simd.exponents import scaled
 from numkern._simd.lanes import full, larger
-from numkern._simd.memory import store_whole
+from numkern._simd.memory import load_number, store_whole
+from numkern._simd.numbers import magnitude
 from numkern._simd.tile import VECTOR
 from numkern._simd.views import AnyStack, Complexes, DenseVector, Integers, Matrix, View
 from numkern._simd.workspace import carve, room_for
 from numkern.hessenberg.matrices import reduced, survey
 from numkern.hessenberg.solver.batch import Hessenberg, U, batch_lanes, solve_batch, spread_shifts, work_size
-from numkern.hessenberg.solver.scalars import get, mag
 from numkern.hessenberg.solver.step import carve_state, flattened
 
 #: A point is doubtful when a pivot, or the states' growth, comes within this factor of showing singularity.
@@ -53,7 +53,7 @@ def _respond_in(
             for lane in range(0, lanes, WIDTH):
                 size = full(VECTOR, 0.0)
                 for i in range(n):
-                    size = larger(size, mag(get(state[i, 2 * j :, lane:], s)))
+                    size = larger(size, magnitude(load_number(state[i, 2 * j :, lane:], s)))
                 store_whole(sizes[j, lane:], size)
         for lane in range(min(lanes, len(s) - first)):
             point, pivot = first + lane, results[inputs, lane]

@@ -10,13 +10,13 @@ from numkern._compile.target import WIDTH
 from numkern._runtime.threads import spread
 from numkern._simd.exponents import floor_log2, scaled
 from numkern._simd.lanes import full, larger
-from numkern._simd.memory import load_whole, store_whole
+from numkern._simd.memory import load_number, load_whole, store_number, store_whole
+from numkern._simd.numbers import conj, fused_product, magnitude
 from numkern._simd.tile import VECTOR
 from numkern._simd.views import AnyVector, DenseMatrix, DenseStack, DenseVector, Matrix, View
 from numkern._simd.workspace import carve, room_for
 from numkern.hessenberg.solver.diagonal import FLOOR, SMALLEST, solve_tile
 from numkern.hessenberg.solver.guards import lane_size, moderating, rescale
-from numkern.hessenberg.solver.scalars import conj, get, mag, put, real_less, times
 from numkern.hessenberg.solver.step import (
     BOUND,
     EXPONENT,
@@ -111,16 +111,18 @@ def _start(
         for side in range(sides):
             results[side, lane] = -own
     for lane in range(0, lanes, WIDTH):
-        shift, scale = get(constants[SHIFT:, lane:], shifts), load_whole(constants[SCALE, lane:], VECTOR)
+        shift, scale = (
+            load_number(constants[SHIFT:, lane:], shifts),
+            load_whole(constants[SCALE, lane:], VECTOR),
+        )
         for i in range(n):
-            put(
-                state[i, sides * words :, lane:],
-                real_less(scale * a.h[i, n - 1], times(shift, 1.0 if i == n - 1 else 0.0)),
+            store_number(
+                state[i, sides * words :, lane:], scale * a.h[i, n - 1] - shift * (1.0 if i == n - 1 else 0.0)
             )
         for side in range(sides):
             bound = full(VECTOR, 0.0)
             for i in range(n):
-                bound = larger(bound, mag(get(state[i, side * words :, lane:], shifts)))
+                bound = larger(bound, magnitude(load_number(state[i, side * words :, lane:], shifts)))
             store_whole(guards[side, BOUND, lane:], bound)
     for side in range(sides):
         for lane in range(lanes):
@@ -142,10 +144,14 @@ def _finish(shifts: View, state: View, results: View, turns: View, exponents: Vi
         for lane in range(lanes):
             least = exponents[0, side, lane]  # exponents only fall, from the bottom tile up
             results[side, lane] += least
-            for q in range(n if least else 0, 0, -size):
-                rescale(y[max(0, q - size) : q, :, lane], int(least - exponents[(q - 1) // size, side, lane]))
+            if least:
+                for q in range(n, 0, -size):
+                    behind = int(least - exponents[(q - 1) // size, side, lane])
+                    rescale(y[max(0, q - size) : q, :, lane], behind)
         for lane in range(0, lanes, WIDTH):
-            first = times(conj(get(turns[0, 1:, lane:], shifts)), get(y[0, :, lane:], shifts))
+            first = fused_product(
+                conj(load_number(turns[0, 1:, lane:], shifts)), load_number(y[0, :, lane:], shifts)
+            )
             rotate(y[:, :, lane:], first, y[1:, :, lane:], turns[1:, :, lane:], 1.0, shifts)
 
 

@@ -7,21 +7,11 @@ from numkern._compile.target import WIDTH
 from numkern._simd.across import any_lane
 from numkern._simd.exponents import binade
 from numkern._simd.lanes import larger, select, sqrt
-from numkern._simd.memory import load_whole, store_whole
+from numkern._simd.memory import load_number, load_whole, store_number, store_whole
+from numkern._simd.numbers import add_square, conj, fma, fused_product, magnitude
 from numkern._simd.tile import VECTOR
 from numkern._simd.views import DenseMatrix, DenseStack, Matrix, Vector, View
 from numkern.hessenberg.solver.guards import OMEGA, headroom, lane_size, rescale
-from numkern.hessenberg.solver.scalars import (
-    add_square,
-    conj,
-    get,
-    mag,
-    over,
-    plus_times,
-    put,
-    real_less,
-    times,
-)
 from numkern.hessenberg.solver.step import REACH, SCALE, SHIFT, TILE_BOUND, TILE_EXPONENT
 
 #: Rows of the table of pivots: the least that is divided by, the current one, and the smallest so far.
@@ -34,12 +24,12 @@ def _rotations(
 ) -> None:
     """The rotation that takes the subdiagonal entry into the running column's entry `v`."""
     for lane in range(0, v.shape[1], WIDTH):
-        f, g = get(v[:, lane:], like), below * load_whole(constants[SCALE, lane:], VECTOR)
-        up, down = binade(larger(mag(f), abs(g)))
-        f, g = times(f, down), g * down
+        f, g = load_number(v[:, lane:], like), below * load_whole(constants[SCALE, lane:], VECTOR)
+        up, down = binade(larger(magnitude(f), abs(g)))
+        f, g = f * down, g * down
         root = sqrt(add_square(f, g * g))
         none = select(root == 0.0, 1.0, 0.0)
-        put(turn[1:, lane:], over(real_less(none, times(f, -1.0)), root + none))
+        store_number(turn[1:, lane:], (f + none) / (root + none))
         store_whole(turn[0, lane:], -g / (root + none))
         store_whole(pivots[PIVOT, lane:], larger(root * up, load_whole(pivots[FLOOR, lane:], VECTOR)))
         store_whole(
@@ -61,17 +51,16 @@ def _divide(
 ) -> None:
     for lane in range(0, y.shape[2], WIDTH):
         pivot = load_whole(pivots[PIVOT, lane:], VECTOR)
-        quotient = over(get(y[j, :, lane:], like), pivot)
-        bound = load_whole(guard[TILE_BOUND, lane:], VECTOR) + load_whole(
-            constants[REACH, lane:], VECTOR
-        ) * mag(quotient)
+        quotient = load_number(y[j, :, lane:], like) / pivot
+        growth = load_whole(constants[REACH, lane:], VECTOR) * magnitude(quotient)
+        bound = load_whole(guard[TILE_BOUND, lane:], VECTOR) + growth
         store_whole(guard[TILE_BOUND, lane:], bound)
         if any_lane(~(bound <= OMEGA)):
             for one in range(lane, lane + WIDTH):
                 if not guard[TILE_BOUND, one] <= OMEGA:
                     _protect(y[:, :, one], j, guard[:, one], pivots[PIVOT, one], constants[REACH, one])
-            quotient = over(get(y[j, :, lane:], like), pivot)
-        put(y[j, :, lane:], quotient)
+            quotient = load_number(y[j, :, lane:], like) / pivot
+        store_number(y[j, :, lane:], quotient)
 
 
 @kernel(inline=True)
@@ -80,20 +69,23 @@ def _eliminate(
 ) -> None:
     """With R[:j, j] = conj(c) v − s a: y −= y[j] R[:j, j], and then v = c a + s v, for one register."""
     words = like.itemsize // 8
-    v, s, c = tile[:, tile.shape[1] - words :], load_whole(turn[0], VECTOR), get(turn[1:], like)
+    v, s, c = tile[:, tile.shape[1] - words :], load_whole(turn[0], VECTOR), load_number(turn[1:], like)
     scale = load_whole(constants[SCALE], VECTOR)
-    diagonal = real_less(scale * a[j - 1], get(constants[SHIFT:], like))
+    diagonal = scale * a[j - 1] - load_number(constants[SHIFT:], like)
     for block in range(0, tile.shape[1] - words, words):
         y = tile[:, block:]
-        of_v, of_a = times(times(get(y[j], like), conj(c)), -1.0), times(get(y[j], like), s)
-        put(y[j - 1], plus_times(plus_times(get(y[j - 1], like), of_a, diagonal), of_v, get(v[j - 1], like)))
-        of_a = times(of_a, scale)
+        solved = load_number(y[j], like)
+        of_v, of_a = -fused_product(solved, conj(c)), solved * s
+        store_number(
+            y[j - 1], fma(of_v, load_number(v[j - 1], like), fma(of_a, diagonal, load_number(y[j - 1], like)))
+        )
+        of_a *= scale
         for i in range(j - 1):
-            put(y[i], plus_times(plus_times(get(y[i], like), of_a, a[i]), of_v, get(v[i], like)))
-    put(v[j - 1], plus_times(times(c, diagonal), get(v[j - 1], like), s))
-    c = times(c, scale)
+            store_number(y[i], fma(of_v, load_number(v[i], like), fma(of_a, a[i], load_number(y[i], like))))
+    store_number(v[j - 1], fma(load_number(v[j - 1], like), s, fused_product(c, diagonal)))
+    c *= scale
     for i in range(j - 1):
-        put(v[i], plus_times(times(c, a[i]), get(v[i], like), s))
+        store_number(v[i], fma(load_number(v[i], like), s, c * a[i]))
 
 
 @kernel(inline=True)
@@ -114,5 +106,7 @@ def solve_tile(
         _rotations(tile[j, tile.shape[1] - words :], below, turns[j], constants, pivots, like)
         for side in range(len(guards)):
             _divide(tile[:, side * words : (side + 1) * words], j, guards[side], constants, pivots, like)
-        for lane in range(0, tile.shape[2] if j else 0, WIDTH):
+        if j == 0:
+            break
+        for lane in range(0, tile.shape[2], WIDTH):
             _eliminate(tile[:, :, lane:], j, h[p:, p + j - 1], turns[j, :, lane:], constants[:, lane:], like)

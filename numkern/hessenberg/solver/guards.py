@@ -26,9 +26,10 @@ def lane_size(lane: Matrix) -> float:
 
 @kernel(inner=True)
 def rescale(lane: Matrix, exponent: int) -> int:
-    for i in range(len(lane) if exponent else 0):
-        for part in range(lane.shape[1]):
-            lane[i, part] = scaled(lane[i, part], exponent)
+    if exponent:
+        for i in range(len(lane)):
+            for part in range(lane.shape[1]):
+                lane[i, part] = scaled(lane[i, part], exponent)
     return exponent
 
 

@@ -52,9 +52,10 @@ def _check(values: Matrix, argument: int, y: Matrix, y_exponent: Integers) -> fl
         row = 0.0
         for j in range(values.shape[1]):
             row += abs(values[i, j])
-        for j in range(0 if row < np.inf else values.shape[1]):
-            if not abs(values[i, j]) < np.inf:
-                raise _NotFinite("{} must be finite, got {}{:at}", argument, values[i, j], (i, j))
+        if not row < np.inf:
+            for j in range(values.shape[1]):
+                if not abs(values[i, j]) < np.inf:
+                    raise _NotFinite("{} must be finite, got {}{:at}", argument, values[i, j], (i, j))
         norm = max(norm, row)
     return norm
 

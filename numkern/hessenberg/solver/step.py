@@ -15,12 +15,12 @@ from numkern._compile.target import WIDTH
 from numkern._dense.product.tiled import CONTINUE, sweep
 from numkern._simd.across import any_lane
 from numkern._simd.lanes import Lanes, full, larger
-from numkern._simd.memory import load_whole, prefetch, store_whole
+from numkern._simd.memory import load_number, load_whole, prefetch, store_number, store_whole
+from numkern._simd.numbers import Number, conj, fma, fused_product, magnitude
 from numkern._simd.tile import VECTOR
 from numkern._simd.views import DenseMatrix, DenseStack, DenseVector, Matrix, View, restride
 from numkern._simd.workspace import carve
 from numkern.hessenberg.solver.guards import OMEGA, headroom, lane_size, rescale
-from numkern.hessenberg.solver.scalars import Number, conj, get, mag, plus_times, put, real_less, times
 
 #: Rows of the table of each shift's constants: the factor on H, a bound on the entries of P and R
 #: and their row sums, and the shift's one or two parts.
@@ -53,13 +53,13 @@ def rotate(
     size = full(VECTOR, 0.0)
     for i in range(len(turns)):
         s = load_whole(turns[i, 0], VECTOR)
-        c = get(turns[i, 1:], like)
-        second = times(get(rest[i], like), sign)
-        done, first = plus_times(times(second, -s), c, first), plus_times(times(conj(c), second), first, s)
-        put(out[i], done)
-        size = larger(size, mag(done))
-    put(out[len(turns)], first)
-    return larger(size, mag(first))
+        c = load_number(turns[i, 1:], like)
+        second = load_number(rest[i], like) * sign
+        done, first = fma(c, first, second * -s), fma(first, s, fused_product(conj(c), second))
+        store_number(out[i], done)
+        size = larger(size, magnitude(done))
+    store_number(out[len(turns)], first)
+    return larger(size, magnitude(first))
 
 
 @kernel(inner=True)
@@ -77,10 +77,10 @@ def lift(lifted: DenseStack, solved: DenseStack, turns: DenseStack, guards: Dens
     """Fill `lifted` with each −z and with w, and note the size of z in the tile's bound."""
     words = like.itemsize // 8
     for lane in range(0, lifted.shape[2], WIDTH):
-        zero = times(get(turns[0, 1:, lane:], like), 0.0)
+        zero = load_number(turns[0, 1:, lane:], like) * 0.0
         for block in range(0, lifted.shape[1], words):
             is_v = block == lifted.shape[1] - words
-            first, rest = real_less(1.0 if is_v else 0.0, zero), solved[:, 0 if is_v else block :, lane:]
+            first, rest = (1.0 if is_v else 0.0) - zero, solved[:, 0 if is_v else block :, lane:]
             size = rotate(
                 lifted[:, block:, lane:], first, rest, turns[:, :, lane:], 0.0 if is_v else -1.0, like
             )
@@ -112,7 +112,9 @@ def update(
             apart = load_whole(guard[EXPONENT, lane:], VECTOR) != load_whole(
                 guard[TILE_EXPONENT, lane:], VECTOR
             )
-            for one in range(lane, lane + WIDTH if any_lane(apart | ~(bound <= OMEGA)) else lane):
+            if not any_lane(apart | ~(bound <= OMEGA)):
+                continue
+            for one in range(lane, lane + WIDTH):
                 if guard[EXPONENT, one] != guard[TILE_EXPONENT, one] or not guard[BOUND, one] <= OMEGA:
                     y, z = above[:, block : block + words, one], lifted[:, block : block + words, one]
                     _protect(y, z, guard[:, one], constants[REACH, one])
@@ -125,10 +127,15 @@ def update(
                 prefetch(panel[i:, j:], 0)
         for block in range(0, above.shape[1], words):
             for lane in range(0, lanes, WIDTH):
-                last = get(lifted[k, block:, lane:], like)
+                last = load_number(lifted[k, block:, lane:], like)
                 for i in range(len(rows)):
-                    entry, v = rows[i, block:, lane:], get(rows[i, v_block:, lane:], like)
-                    put(entry, times(v, last) if block == v_block else plus_times(get(entry, like), v, last))
+                    entry, v = rows[i, block:, lane:], load_number(rows[i, v_block:, lane:], like)
+                    store_number(
+                        entry,
+                        fused_product(v, last)
+                        if block == v_block
+                        else fma(v, last, load_number(entry, like)),
+                    )
                 if stop == len(above):
                     _shift_and_scale(
                         rows[len(rows) - 1, block:, lane:],
@@ -145,10 +152,13 @@ def _shift_and_scale(
     entry: DenseMatrix, lifted: DenseStack, constants: DenseMatrix, shifted: bool, like: View
 ) -> None:
     if shifted:
-        put(
+        store_number(
             entry,
-            plus_times(get(entry, like), times(get(constants[SHIFT:], like), -1.0), get(lifted[0], like)),
+            fma(
+                -load_number(constants[SHIFT:], like), load_number(lifted[0], like), load_number(entry, like)
+            ),
         )
     scale = load_whole(constants[SCALE], VECTOR)
-    for i in range(len(lifted) if any_lane(scale != 1.0) else 0):
-        put(lifted[i], times(get(lifted[i], like), scale))
+    if any_lane(scale != 1.0):
+        for i in range(len(lifted)):
+            store_number(lifted[i], load_number(lifted[i], like) * scale)

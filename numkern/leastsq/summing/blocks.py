@@ -12,9 +12,11 @@ import numpy as np
 
 from numkern._compile.decorators import Constant, kernel
 from numkern._simd.across import any_lane
-from numkern._simd.lanes import Lanes, Shape, by_register, fma, full, lane_numbers, select, sqrt
+from numkern._simd.formulas import formula
+from numkern._simd.lanes import Lanes, Shape, full, lane_numbers, select, sqrt
 from numkern._simd.lookahead import fetch_more
 from numkern._simd.memory import load, load_whole, prefetch_span, store, store_whole
+from numkern._simd.numbers import fma
 from numkern._simd.tile import TILE, VECTOR, tile_product
 from numkern._simd.twoword import Pair, add, two_sum
 from numkern._simd.views import (
@@ -151,20 +153,20 @@ def add_in_order(
     _add_block(panels, count, counted, earlier, node, ahead, False)
 
 
-@kernel(inline=True)
+@formula
 def _exact_term(high: Lanes, low: Lanes, a: Lanes, b: Lanes) -> Pair:
     """Add ``a * b`` to a sum that a bias keeps within a factor of two, so that its step is exact."""
     raised = fma(a, b, high)
     return raised, low + fma(a, b, high - raised)
 
 
-@kernel(inline=True)
+@formula
 def _low_terms(high: Lanes, low: Lanes, a: Lanes, a_low: Lanes, b: Lanes, b_low: Lanes) -> Pair:
     high, low = _exact_term(high, low, a, b)
     return high, low + fma(a, b_low, a_low * b)
 
 
-@kernel(inline=True)
+@formula
 def _folded(high: Lanes, low: Lanes) -> Pair:
     """Move what the high word can hold out of the low one, exactly."""
     raised = high + low
@@ -206,12 +208,12 @@ def add_exactly(
                     for k in range(start, stop):
                         left = load_whole(a[:, k:], column), load_whole(a_low[:, k:], column)
                         right = load_whole(b[k], row), load_whole(b_low[k], row)
-                        total, error = by_register(_low_terms, (total, error, *left, *right))
+                        total, error = _low_terms(total, error, *left, *right)
                 else:
                     for k in range(start, stop):
                         terms = load_whole(a[:, k:], column), load_whole(b[k], row)
-                        total, error = by_register(_exact_term, (total, error, *terms))
-                total, error = by_register(_folded, (total, error))
+                        total, error = _exact_term(total, error, *terms)
+                total, error = _folded(total, error)
             bias = load_whole(roots.T[i:], column) * load_whole(roots[0, j:], row)
             _carry_pair(two_sum(total - bias, error), earlier, node, i, j, n)
 
