@@ -1,5 +1,6 @@
 """From what users pass to what kernels take. `converted`, `output` and `ranked` also compile."""
 
+import datetime
 import operator
 from typing import Any, TypeAlias
 
@@ -17,6 +18,22 @@ Array: TypeAlias = NDArray[Any]
 FLOAT32, FLOAT64, COMPLEX128, INT64 = map(np.dtype, (np.float32, np.float64, np.complex128, np.int64))
 
 _ACCEPTED = {"c": ("biufc", "numbers"), "f": ("biuf", "real numbers"), "i": ("iu", "integers")}
+#: NumPy would turn these into numbers: "02139" into 2139, and NaT into -9e18.
+_NOT_NUMBERS = str, bytes, datetime.date, datetime.timedelta, np.datetime64, np.timedelta64
+
+
+def refuse_text_and_dates(value: Any, name: str) -> None:
+    """In an array, a series or a data frame, whose column is then named."""
+    if hasattr(type(value), "columns") and hasattr(value, "dtypes"):
+        for place, (label, dtype) in enumerate(zip(value.columns, value.dtypes)):
+            if getattr(dtype, "kind", "O") not in "biufc":
+                refuse_text_and_dates(getattr(value, "iloc", value)[:, place], f"column {label!r} of {name}")
+        return
+    array = np.asarray(value)
+    held = set(map(type, array.flat)) if array.dtype.kind == "O" else {array.dtype.type}
+    if array.size and (found := [kind for kind in held if issubclass(kind, _NOT_NUMBERS)]):
+        what = "text" if any(issubclass(kind, str | bytes) for kind in found) else "dates or durations"
+        raise TypeError(f"{name} must hold numbers, got {what}: convert or encode it first")
 
 
 def _is_mixed(frame: Any) -> bool:
@@ -34,11 +51,14 @@ def numbers(value: Any, dtype: np.dtype[Any], name: str) -> Array:
     if hasattr(value, "toarray"):
         raise TypeError(f"{name} must be dense, got {type(value).__name__}: pass its toarray()")
     kinds, expected = _ACCEPTED[dtype.kind]
+    if hasattr(type(value), "columns"):
+        refuse_text_and_dates(value, name)
     try:
         # NumPy would see a data frame with booleans or missing values as Python objects.
         mixed = hasattr(value, "iloc") and dtype.kind != "i" and _is_mixed(value)
         array = value.to_numpy(FLOAT64, na_value=np.nan) if mixed else np.asarray(value)
         if array.dtype.kind == "O" and dtype.kind != "i":
+            refuse_text_and_dates(array, "it")
             array = array.astype(np.result_type(dtype, FLOAT64))
     except (TypeError, ValueError, OverflowError) as error:
         kind = TypeError if isinstance(error, TypeError) else ValueError

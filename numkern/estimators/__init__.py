@@ -13,5 +13,6 @@ extra("sklearn", "sklearn")
 
 from numkern.estimators.mars import MARS  # noqa: E402
 from numkern.estimators.ridge import StreamingRidge  # noqa: E402
+from numkern.estimators.ridge_cv import StreamingRidgeCV  # noqa: E402
 
-__all__ = ["MARS", "StreamingRidge"]
+__all__ = ["MARS", "StreamingRidge", "StreamingRidgeCV"]

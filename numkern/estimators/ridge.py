@@ -1,31 +1,39 @@
 """`StreamingRidge`."""
 
-from typing import Any, Self
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
-from numkern._runtime.inputs import Array, real
-from numkern.estimators.validation import require_some_weight, sample_weights, validated
-from numkern.leastsq import NormalEquations, Solution
-from numkern.smallblas import matmul
+from numkern._runtime.inputs import FLOAT64, Array, real
+from numkern.estimators.linear import StreamingLinearModel
+from numkern.leastsq import NormalEquations, Solution, lstsq
+from numkern.leastsq.summing.packing import Chunk
+
+#: `dir` reads every attribute, so `equations_` is made from kept rows only up to this many features.
+_SUMMED_ON_DEMAND = 1000
 
 
-class StreamingRidge(MultiOutputMixin, RegressorMixin, BaseEstimator):
+class Batch(NamedTuple):
+    design: Array
+    target: Array
+    weight: Array
+
+
+class StreamingRidge(StreamingLinearModel):
     """Ridge regression whose `partial_fit`, in any batches, equals `fit` bit for bit.
 
     It minimises Σ wᵢ (xᵢ·coef + intercept − yᵢ)² + alpha |coef|², like scikit-learn's `Ridge`.
-    After `partial_fit`, the system is solved when the coefficients are first needed.
+    After `partial_fit`, the system is solved when the coefficients are first needed. While the rows
+    are fewer than the features, they are kept as they are and solved by `numkern.leastsq.lstsq`.
 
     Parameters
     ----------
     alpha : float
         The penalty. With 0, the fit is the least-squares solution of least norm.
     fit_intercept : bool
-    summation : {"double-double", "pairwise", "row"}
-        See `numkern.leastsq.NormalEquations`. A stream cannot be read twice, so the default is the
+    summation : {"double-double", "auto", "pairwise", "row"}
+        See `numkern.leastsq.NormalEquations`. A stream cannot be read twice, so the default is
         one that copes with ill-conditioned data. "pairwise" is about three times as fast.
     threads : int, optional
 
@@ -35,6 +43,7 @@ class StreamingRidge(MultiOutputMixin, RegressorMixin, BaseEstimator):
         (n_features,), or (n_targets, n_features) for a 2-D y.
     intercept_ : float or ndarray
     equations_ : NormalEquations
+        The sums of all rows. With over 1,000 features, only once there are as many rows.
 
     Examples
     --------
@@ -57,56 +66,58 @@ class StreamingRidge(MultiOutputMixin, RegressorMixin, BaseEstimator):
         self.summation = summation
         self.threads = threads
 
-    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Forget all earlier rows, and fit these."""
-        self._add(X, y, sample_weight, fresh=True, whole=True)
-        self._solution()
-        return self
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if equations := state.get("equations_"):  # as release 0.1 kept them
+            state = {name: value for name, value in state.items() if name != "equations_"}
+            settings = equations.m, equations.p, equations.summation, equations.intercept
+            state |= {"_settings": settings, "_equations": equations, "_held": []}
+        super().__setstate__(state)
 
-    def partial_fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Add rows to those seen so far. A refused batch adds none."""
-        self._add(X, y, sample_weight, fresh=not self.__sklearn_is_fitted__(), whole=False)
-        return self
-
-    def _add(self, X: Any, y: Any, sample_weight: Any, fresh: bool, whole: bool) -> None:
+    def _take(self, chunk: Chunk, vector: bool, fresh: bool, whole: bool) -> None:
         alpha = real(self.alpha, "alpha", 0.0)
+        (rows, m), p = chunk.design.shape, chunk.target.shape[1]
+        settings = m, p, self.summation, bool(self.fit_intercept)
         if fresh:
-            self.__dict__.pop("equations_", None)
-        X, y = validated(self, X, y, reset=fresh, multi_output=True, y_numeric=True)
-        weight = sample_weights(sample_weight, len(X))
-        if whole:
-            require_some_weight(weight)
-        settings = X.shape[1], y.shape[1] if y.ndim == 2 else 1, self.summation, self.fit_intercept
-        equations = NormalEquations(*settings) if fresh else self.equations_
-        if (equations.summation, equations.intercept) != settings[2:]:
+            NormalEquations(0, 0, self.summation)  # checks its name
+            self._settings, self._held = settings, list[Batch]()
+            self._equations: NormalEquations | None = None
+        elif settings != self._settings:
             raise ValueError(
                 "summation and fit_intercept cannot change between batches: call fit to start again"
             )
-        equations.accumulate(X, y, weight=weight, threads=self.threads)
-        self.equations_: NormalEquations = equations
-        # A list, so that solving on demand leaves the estimator's own attributes alone.
-        self._alpha, self._solved = alpha, list[Solution]()
+        target = chunk.target[:, 0] if vector else chunk.target
+        if self._equations is None and rows + sum(len(batch.design) for batch in self._held) < m:
+            weight = chunk.weight if len(chunk.weight) else np.ones(rows)
+            self._held.append(Batch(*(np.array(part, FLOAT64) for part in (chunk.design, target, weight))))
+        else:
+            equations = self._summed()
+            given = chunk.weight if len(chunk.weight) else None
+            equations.accumulate(chunk.design, target, weight=given, threads=self.threads)
+            self._held, self._equations = [], equations
+        self._alpha = alpha
 
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "equations_")
+    def _targets(self) -> int:
+        return self._settings[1]
 
-    def _solution(self) -> Solution:
+    def _summed(self) -> NormalEquations:
+        equations = self._equations or NormalEquations(*self._settings)
+        for design, target, weight in self._held:
+            equations.accumulate(design, target, weight=weight, threads=self.threads)
+        return equations
+
+    @property
+    def equations_(self) -> NormalEquations:
         check_is_fitted(self)
-        if not self._solved:
-            self._solved.append(self.equations_.solve(self._alpha, threads=self.threads))
-        return self._solved[0]
+        if self._equations is None and self._settings[0] > _SUMMED_ON_DEMAND:
+            raise AttributeError("there is no equations_ yet: the rows are fewer than the features")
+        return self._summed()
 
-    @property
-    def coef_(self) -> Array:
-        return self._solution().coef.T
-
-    @property
-    def intercept_(self) -> Any:
-        return self._solution().intercept
-
-    def predict(self, X: ArrayLike) -> Array:
-        """``X @ coef_.T + intercept_``."""
-        solution = self._solution()
-        return np.add(
-            matmul(validated(self, X, reset=False), solution.coef, threads=self.threads), solution.intercept
-        )
+    def _solve(self) -> Solution:
+        if self._equations is not None:
+            return self._equations.solve(self._alpha, threads=self.threads)
+        if len(self._held) > 1:
+            designs, targets, weights = zip(*self._held)
+            targets = tuple(target.reshape(-1, *targets[0].shape[1:]) for target in targets)
+            self._held[:] = [Batch(*map(np.concatenate, (designs, targets, weights)))]
+        design, target, weight = self._held[0]
+        return lstsq(design, target, self._settings[3], self._alpha, weight, threads=self.threads)

@@ -5,13 +5,16 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_array, validate_data
 
-from numkern._runtime.inputs import FLOAT64, Array, numbers
+from numkern._runtime.inputs import FLOAT64, Array, numbers, refuse_text_and_dates
+from numkern.leastsq.labels import require_same_index
 
 
 def validated(estimator: Any, *data: Any, **options: Any) -> Any:
     for name, value in zip("Xy", data):
         if isinstance(value, np.ma.MaskedArray):
             numbers(value, FLOAT64, name)
+        refuse_text_and_dates(value, name)
+    require_same_index(**dict(zip("Xy", data)))
     return validate_data(estimator, *data, dtype=[np.float64, np.float32], **options)
 
 

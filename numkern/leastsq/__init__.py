@@ -2,7 +2,7 @@
 
 `NormalEquations` accumulates G = DᵀD and B = DᵀR in an order that depends on row numbers alone, so
 chunks, threads and machines can share the work without changing a bit. `lstsq` drives it, and raises
-the precision by itself when the problem needs that.
+the precision by itself when the problem needs that. `regress` adds standard errors.
 
 >>> import numpy as np
 >>> from numkern import leastsq
@@ -17,7 +17,9 @@ True
 
 from numkern.leastsq.accumulator import NormalEquations
 from numkern.leastsq.fitting import lstsq
+from numkern.leastsq.inference.regress import regress
+from numkern.leastsq.inference.regression import Regression
 from numkern.leastsq.summing.rowwise import accumulate
 from numkern.leastsq.system import Solution
 
-__all__ = ["NormalEquations", "Solution", "accumulate", "lstsq"]
+__all__ = ["NormalEquations", "Regression", "Solution", "accumulate", "lstsq", "regress"]

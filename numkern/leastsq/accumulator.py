@@ -7,14 +7,17 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from numkern._runtime.inputs import FLOAT64, Array, converted, finite, integer, real
+from numkern._runtime.inputs import FLOAT64, Array, converted, finite, integer
 from numkern._runtime.threads import checked_threads
 from numkern.leastsq import storage
-from numkern.leastsq.solving.rule import solve_sums
-from numkern.leastsq.summing.blocks import PAIRWISE, ROW, SUMMATIONS
+from numkern.leastsq.inference.regression import Regression, regress_stream
+from numkern.leastsq.labels import Labels, entry_names, in_order, places
+from numkern.leastsq.solving.rule import Request, solve_stream
+from numkern.leastsq.sources.opening import paired
+from numkern.leastsq.summing.blocks import AUTO, ROW, SUMMATIONS, WORDS_OF_AUTO
 from numkern.leastsq.summing.chunks import ABSENT, checked_chunk
-from numkern.leastsq.summing.stream import Range, Stream
-from numkern.leastsq.system import Solution, Sums
+from numkern.leastsq.summing.stream import Range, Stream, narrowed
+from numkern.leastsq.system import Solution, Sums, symmetric
 
 ROW_LIMIT = 2**62
 #: Whether the target is 1-D, by its stored rank. It is 0 before the first chunk.
@@ -30,9 +33,10 @@ class NormalEquations:
     ----------
     m, p : int
         The numbers of design columns and of targets.
-    summation : {"pairwise", "row", "double-double"}
-        "row" is the plain loop's order and cannot merge. "double-double" carries about 29 digits, for
-        ill-conditioned problems.
+    summation : {"auto", "pairwise", "double-double", "row"}
+        "auto" keeps the next two, and solves as `lstsq` does. "pairwise" is about four times as fast, and
+        refuses ill-conditioned problems. "double-double" carries about 29 digits. "row" is the plain
+        loop's order and cannot merge.
     intercept : bool
         Also fit a constant, which is neither penalised nor part of the minimised norm.
     first_row : int
@@ -48,7 +52,7 @@ class NormalEquations:
     >>> second.accumulate([[2, 2]], [6])
     >>> first.merge(second)
     >>> first
-    <NormalEquations: 2 columns, 1 target, rows 0 to 3, pairwise>
+    <NormalEquations: 2 columns, 1 target, rows 0 to 3, auto>
     >>> first.solve().coef.round(12)
     array([1., 2.])
     """
@@ -57,7 +61,7 @@ class NormalEquations:
         self,
         m: int,
         p: int,
-        summation: str = PAIRWISE,
+        summation: str = AUTO,
         intercept: bool = False,
         first_row: int = 0,
         origin: tuple[ArrayLike, ArrayLike] | None = None,
@@ -70,6 +74,9 @@ class NormalEquations:
         self._stream, self._lock = Stream(m, p, summation, bool(intercept)), threading.Lock()
         first_row = integer(first_row, "first_row", 0, ROW_LIMIT)
         self._range = self._stream.empty(first_row, self._augmented(origin, first_row))
+        self._labels = Labels()
+        if origin is not None:
+            self._labels = Labels(entry_names(origin[0]), entry_names(origin[1]) if p > 1 else ())
 
     def _augmented(self, origin: Any, first_row: int) -> Array:
         if origin is None:
@@ -90,6 +97,11 @@ class NormalEquations:
     first_row = property(lambda self: self._range.first)
 
     @property
+    def names(self) -> tuple[str, ...] | None:
+        """The design's column names in the order of the coefficients, once a data frame has given them."""
+        return self._labels.design or None
+
+    @property
     def rows(self) -> int:
         """How many rows were given, those with a zero gate included."""
         return self._range.end - self._range.first
@@ -103,8 +115,7 @@ class NormalEquations:
     @property
     def gram(self) -> Array:
         """A copy of DᵀD, of shape (m, m), for the gated, shifted and weighted rows."""
-        upper = self._sums().node[0, : self.m, : self.m]
-        return np.where(np.tri(self.m, dtype=bool), upper.T, upper)
+        return symmetric(self._sums().node[0, : self.m, : self.m])
 
     @property
     def cross(self) -> Array:
@@ -130,7 +141,8 @@ class NormalEquations:
         Parameters
         ----------
         design, target : array_like
-            Of shapes (n, m) and (n, p), or (n,) for one target.
+            Of shapes (n, m) and (n, p), or (n,) for one target. The columns of data frames are matched
+            by name, and their indexes must agree.
         gate : array_like, optional
             Multiplies each design row, and not its target. A row whose gate is zero is ignored,
             whatever it holds. Not with `intercept`.
@@ -146,36 +158,53 @@ class NormalEquations:
                 return
             if gate is not None and self.intercept:
                 raise ValueError("gate does not combine with intercept=True: gate a column of ones instead")
+            design, target, gate, weight = paired(design=design, target=target, gate=gate, weight=weight)
             chunk, vector = checked_chunk(design, target, gate, weight, self.m, self.p)
+            known, given = self._labels, Labels.of(design, target)
+            chunk = chunk._replace(
+                design=in_order(chunk.design, known.design, given.design, "design"),
+                target=in_order(chunk.target, known.target, given.target, "target"),
+            )
             rows = self._range if self._range.vector is not None else self._range._replace(vector=vector)
-            self._range = self._stream.extended(rows, chunk, threads)
+            self._range, self._labels = self._stream.extended(rows, chunk, threads), known.completed(given)
 
     def _snapshot(self) -> Range:
-        """The settled range, sharing no memory that a later chunk writes."""
         with self._lock:
-            rows = self._range = self._stream.settled(self._range)
-            return rows._replace(waiting=rows.tail.copy())
+            self._range = self._stream.settled(self._range)
+            return self._stream.frozen(self._range)
 
     def _sums(self) -> Sums:
         return self._stream.sums(self._snapshot())
 
-    def solve(self, ridge: float = 0.0, *, threads: int | None = None) -> Solution:
+    def solve(
+        self, ridge: float = 0.0, *, rcond: float | None = None, threads: int | None = None
+    ) -> Solution:
         """Minimise Σ wᵢ |dᵢ x − yᵢ|² + ridge |x|², with the least norm among equally good x.
 
-        The accumulator stays usable.
+        The accumulator stays usable. `rcond` is that of `lstsq`.
 
         Raises
         ------
         numpy.linalg.LinAlgError
             If the sums cannot give six correct digits. The message names the remedy.
         """
-        return solve_sums(self._sums(), real(ridge, "ridge", 0.0), threads).solution
+        return solve_stream(self._sums(), Request.checked(ridge, rcond, threads))
+
+    def regress(self, *, rcond: float | None = None, threads: int | None = None) -> Regression:
+        """The fit with classical standard errors, as `regress` gives it. The accumulator stays usable."""
+        return regress_stream(self._sums(), self._labels, Request.checked(0.0, rcond, threads))
 
     def merge(self, other: "NormalEquations") -> None:
-        """Take in the range of rows just before or just after this one. `other` is not changed."""
+        """Take in the range of rows just before or just after this one. `other` is not changed.
+
+        Named columns are matched, and keep this accumulator's order. Merging "auto" with "pairwise" or
+        "double-double" gives the latter.
+        """
         if not isinstance(other, NormalEquations):
             raise TypeError(f"other must be a NormalEquations, got {type(other).__name__}")
-        for setting in ("m", "p", "summation", "intercept"):
+        kinds = {self.summation, other.summation}
+        narrowing = AUTO in kinds and not kinds.isdisjoint(WORDS_OF_AUTO)
+        for setting in ("m", "p", "intercept") if narrowing else ("m", "p", "summation", "intercept"):
             if getattr(self, setting) != getattr(other, setting):
                 raise ValueError(
                     f"cannot merge {setting}={getattr(self, setting)!r} with {getattr(other, setting)!r}"
@@ -184,25 +213,39 @@ class NormalEquations:
             raise ValueError('summation "row" cannot merge: use "pairwise"')
         theirs = other._snapshot()
         with self._lock:
-            self._range = self._stream.merged(self._stream.settled(self._range), theirs)
+            order = map(places, self._labels, other._labels, Labels._fields)
+            theirs = other._stream.reordered(theirs, *order)
+            stream, mine = self._stream, self._stream.settled(self._range)
+            if narrowing and self.summation == AUTO:
+                stream = Stream(self.m, self.p, other.summation, self.intercept)
+                mine = narrowed(mine, other.summation)
+            elif narrowing:
+                theirs = narrowed(theirs, self.summation)
+            self._range, self._stream = stream.merged(mine, theirs), stream
+            self._labels = self._labels.completed(other._labels)
 
     def __getstate__(self) -> dict[str, Any]:
         rows = self._snapshot()
         settings = self.m, self.p, self.summation, self.intercept, rows.first
         extent = rows.end - rows.first, _TARGET_RANKS.index(rows.vector)
-        values = storage.VERSION, *settings, *extent, rows.origin, *self._stream.arrays(rows)
+        names = (np.array(labels, str) for labels in self._labels)
+        values = storage.VERSION, *settings, *extent, *names, rows.origin, *self._stream.arrays(rows)
         return dict(zip(storage.FIELDS, values, strict=True))
 
     def __setstate__(self, fields: dict[str, Any]) -> None:
-        _, m, p, summation, intercept, first_row, count, rank, origin, *arrays = storage.current(fields)
+        _, m, p, summation, intercept, first_row, count, rank, *rest = storage.current(fields)
+        names, target_names, origin, *arrays = rest
         pair = (origin[:m], origin[m + 1 :]) if np.size(origin) else None
         self.__init__(m, p, summation, intercept, first_row, pair)  # type: ignore[misc]
+        if len(names) not in (0, m) or len(target_names) not in (0, p):
+            raise ValueError(f"it has {len(names)} and {len(target_names)} names for {m} and {p} columns")
+        self._labels = Labels(tuple(map(str, names)), tuple(map(str, target_names)))
         empty = self._range._replace(vector=_TARGET_RANKS[integer(rank, "target_ndim", 0, 2)])
         self._range = self._stream.restored(empty, integer(count, "rows", 0, ROW_LIMIT), arrays)
 
     def __copy__(self) -> Self:
         twin = type(self)(self.m, self.p, self.summation, self.intercept, self.first_row, self.origin)
-        twin._range = self._snapshot()
+        twin._range, twin._labels = self._snapshot(), self._labels
         return twin
 
     def save(self, path: str | os.PathLike[str]) -> None:

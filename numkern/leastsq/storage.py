@@ -11,18 +11,21 @@ from typing import Any
 
 import numpy as np
 
-VERSION = 1
+VERSION = 2
 FIELDS = (
     *("version", "m", "p", "summation", "intercept", "first_row", "rows", "target_ndim"),
-    *("origin", "head", "nodes", "tail"),
+    *("names", "target_names", "origin", "head", "nodes", "tail"),
 )
 
 
 def current(fields: dict[str, Any]) -> list[Any]:
     """The values of a stored state, in the order of today's `FIELDS`."""
-    if "version" in fields and fields["version"] != VERSION:
+    if fields.get("version") == 1:
+        fields = {**fields, "names": (), "target_names": ()}
+    elif fields.get("version", VERSION) != VERSION:
         raise ValueError(
-            f"it has format version {fields['version']}, and this release reads {VERSION}: upgrade numkern"
+            f"it has format version {fields['version']}, and this release reads up to {VERSION}:"
+            " upgrade numkern"
         )
     if missing := [name for name in FIELDS if name not in fields]:
         raise ValueError(f"it is no NormalEquations checkpoint: it lacks {', '.join(missing)}")

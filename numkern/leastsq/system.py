@@ -9,12 +9,16 @@ from numkern._runtime.inputs import Array
 from numkern._simd.lanes import sqrt
 from numkern._simd.twoword import Pair, add, less_product, times, two_sum
 from numkern._simd.views import DenseMatrix, DenseStack, Stack, Vector, View
-from numkern.leastsq.summing.blocks import COUNT, DOUBLE_DOUBLE, NONZERO, ROW, SQUARES
+from numkern.leastsq.summing.blocks import COUNT, DOUBLE_DOUBLE, NONZERO, ROW, SQUARES, WORDS_OF_AUTO
 from numkern.leastsq.summing.packing import BLOCK
 
 EPS = 2.0**-52
 #: The largest estimated error of a solution that is returned.
 TOLERANCE = 1e-6
+#: A float64 solution whose estimated error is larger is repeated in double-double.
+GOOD_ENOUGH = 1e-10
+#: The rows of what `conclude` gives.
+INTERCEPT, RSS, RSS_NOISE = range(3)
 
 
 class Solution(NamedTuple):
@@ -46,11 +50,16 @@ class Solution(NamedTuple):
             return f"Solution({fields}, rss={np.array(self.rss)}, error={self.error:.1e})"
 
 
-def solution(coef: Array, totals: Array, rank: int, error: float, vector: bool) -> Solution:
-    """`totals` has a row of intercepts and a row of rss."""
+def solution(coef: Array, intercept: Array, rank: int, rss: Array, error: float, vector: bool) -> Solution:
+    """From arrays whose last axis runs over the targets."""
     if vector:
-        return Solution(coef[:, 0], totals.item(0), rank, totals.item(1), float(error))
-    return Solution(coef, totals[0], rank, totals[1], float(error))
+        return Solution(coef[:, 0], intercept.item(), rank, rss.item(), float(error))
+    return Solution(coef, intercept, rank, rss, float(error))
+
+
+def symmetric(upper: Array) -> Array:
+    """The matrices with these upper triangles."""
+    return np.where(np.tri(upper.shape[-1], dtype=bool), upper.swapaxes(-1, -2), upper)
 
 
 class Sums(NamedTuple):
@@ -60,6 +69,10 @@ class Sums(NamedTuple):
     summation: str
     origin: Array
     vector: bool
+
+    def only(self, summation: str) -> "Sums":
+        """One of the two sums of `AUTO`."""
+        return Sums(self.node[WORDS_OF_AUTO[summation]], summation, self.origin, self.vector)
 
     @property
     def unknowns(self) -> tuple[int, int]:
@@ -108,10 +121,25 @@ def measure(node: DenseStack, origin: Vector, ridge: float, noise: float, column
 
 
 @kernel
+def squared_errors(node: DenseStack, x: Stack, out: Vector) -> None:
+    """yᵀy − 2 xᵀB + xᵀGx for each target: the rss of any unknowns on the rows of a node."""
+    n = x.shape[1]
+    for t in range(x.shape[2]):
+        total = _entry(node, n, n + t)
+        for i in range(n):
+            cross = _entry(node, i, n + t)
+            factor = add(cross, cross)
+            for j in range(n):
+                factor = less_product(factor, _entry(node, min(i, j), max(i, j)), _entry(x, j, t))
+            total = less_product(total, _entry(x, i, t), two_sum(*factor))
+        out[t] = total[0] + total[1]
+
+
+@kernel
 def conclude(
     node: DenseStack, x: Stack, origin: Vector, norms: Vector, ridge: float, noise: float, out: DenseMatrix
 ) -> bool:
-    """Fill `out` with the intercepts and with the rss, NaN where under six digits are left of it.
+    """Fill `out` with the intercepts, the rss of a solution, and the rounding noise of that rss.
 
     False if a result overflowed.
     """
@@ -127,8 +155,7 @@ def conclude(
                 intercept = less_product(intercept, coefficient, (origin[i] if m < n else 0.0, 0.0))
             rss = less_product(rss, coefficient, cross)
             size += sqrt(norms[i]) * abs(coefficient[0])
-        out[0, t], out[1, t] = two_sum(*intercept)[0], two_sum(*rss)[0]
-        if not out[1, t] >= 1e6 * noise * size * size:
-            out[1, t] = np.nan
-        sound &= size + abs(out[0, t]) < np.inf
+        out[INTERCEPT, t], out[RSS, t] = two_sum(*intercept)[0], two_sum(*rss)[0]
+        out[RSS_NOISE, t] = noise * size * size
+        sound &= size + abs(out[INTERCEPT, t]) < np.inf
     return sound

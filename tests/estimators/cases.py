@@ -25,10 +25,16 @@ def ridge(X, y, weight, *, threads=None):
     return model.coef_, model.intercept_, copy.deepcopy(model).partial_fit(X, y).predict(X)
 
 
+def ridge_cv(X, y, weight, *, threads=None):
+    model = estimators.StreamingRidgeCV([0.5, 5.0, 50.0], threads=threads).partial_fit(X, y, weight)
+    return model.coef_, model.intercept_, model.alpha_, model.cv_rss_
+
+
 x = np.c_[scattered(70, 601, 4), np.rint(3 * scattered(71, 601))]
 y = abs(x[:, 0]) * x[:, 1] + x[:, 2] * x[:, 2] + abs(x[:, 3]) + abs(x[:, 4]) + 0.1 * scattered(72, 601)
 data = x, y, 1.5 + scattered(73, 601)
 CASES = {
     "estimators.MARS": Case(mars, data, free_axes={(0, 1)}),
     "estimators.StreamingRidge": Case(ridge, data, free_axes={(0, 1)}),
+    "estimators.StreamingRidgeCV": Case(ridge_cv, data, free_axes={(0, 1)}),
 }

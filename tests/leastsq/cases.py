@@ -21,6 +21,15 @@ def streamed(summation, intercept):
     )
 
 
+def regressed(cov):
+    def run(design, target, weight, *, threads=None):
+        cluster = np.arange(700) % 37 if cov == "cluster" else None
+        fit = leastsq.regress(design, target, True, weight, cov, cluster, threads=threads)
+        return fit.params, fit.stderr, fit.covariance, fit.r2, fit.sigma, fit.predict(design)
+
+    return Case(run, (x, x[:, 0] + y, 1.5 + y), covers=("leastsq.Regression",), free_axes={(0, 1)})
+
+
 loose = {"compiles": True, "refuses_nan": False}
 x, y = scattered(33, 700, 7), scattered(34, 700)
 
@@ -37,6 +46,13 @@ CASES = {
     "leastsq.lstsq": Case(leastsq.lstsq, (x, 3 * x[:, 0] + 1e-9 * y, True, 0.0, 1 + y), free_axes={(0, 1)}),
     "leastsq.lstsq deficient": Case(
         leastsq.lstsq, (np.c_[x, 3 * x[:, 1], x[:, 2] + x[:, 3]], y), free_axes={(0, 1)}
+    ),
+    "leastsq.NormalEquations auto": streamed("auto", True),
+    "leastsq.regress": regressed("classical"),
+    "leastsq.regress HC3": regressed("HC3"),
+    "leastsq.regress cluster": regressed("cluster"),
+    "leastsq.lstsq wide ridge": Case(
+        leastsq.lstsq, (scattered(38, 11, 300), scattered(39, 11), True, 0.5), free_axes={(0, 1)}
     ),
     "leastsq.lstsq wide": Case(
         leastsq.lstsq, (scattered(36, 11, 300), scattered(37, 11)), free_axes={(0, 1)}

@@ -8,7 +8,6 @@ import pytest
 
 from numkern._runtime.digest import digest
 from numkern.leastsq import NormalEquations, lstsq
-from numkern.leastsq.solving.wide import interpolate
 
 
 def solved(design, target, summation="pairwise", intercept=False, ridge=0.0, **options):
@@ -21,7 +20,7 @@ def solved(design, target, summation="pairwise", intercept=False, ridge=0.0, **o
 
 def exact(design, target, intercept=False, ridge=1e-120):
     """With the default, vanishing ridge, the solution of least norm."""
-    with mpmath.workprec(900):
+    with mpmath.workprec(1500):
         a = mpmath.matrix(np.c_[design, np.ones((len(design), int(intercept)))].tolist())
         ridge = mpmath.diag([ridge] * design.shape[1] + [0] * intercept)
         return np.array(list(mpmath.lu_solve(a.T * a + ridge, a.T * mpmath.matrix(target.tolist()))), float)
@@ -43,7 +42,7 @@ def test_agreement_with_the_svd_and_recovery_of_a_spanned_target(rng, summation,
     fit = solved(design, target, summation)
     np.testing.assert_allclose(fit.coef, np.c_[expected[:, 0], truth], atol=1e-12)
     assert (fit.rank, fit.rss[0]) == (m, pytest.approx(rss[0], rel=1e-10))
-    assert np.isnan(fit.rss[1])
+    assert fit.rss[1] < 1e-20 if summation == "double-double" else np.isnan(fit.rss[1])
 
 
 @pytest.mark.parametrize("summation", ["pairwise", "double-double"])
@@ -106,16 +105,20 @@ def test_fewer_rows_than_columns(rng, gap, decades):
 
 @pytest.mark.parametrize("scale", [2.0**20, 2.0**100, 2.0**190])
 def test_the_rows_gram_matrix_is_not_trusted_beside_a_tiny_column(scale):
-    design = np.array([[1, 0.7, 0.3], [1, 1e-14, 0]]) * [[1 / scale], [scale]]
-    assert interpolate(design, [scale, 0], 1e-10, None) is None
+    design, target = np.array([[1, 0.7, 0.3], [1, 1e-14, 0]]) * [[1 / scale], [scale]], np.array([scale, 0])
+    coef = lstsq(design, target).coef
+    assert (abs(design @ coef - target) <= 1e-9 * scale).all()
+    if scale < 2**26:  # beyond, the first two columns are parallel to within their rounding
+        assert scaled_error(coef, exact(design, target), design, target) < 1e-9
 
 
 def test_very_many_columns_on_few_rows(rng):
     design, target = rng.normal(size=(20, 50_000)), np.c_[rng.normal(size=20), np.zeros(20)]
     np.testing.assert_allclose(lstsq(design, target).coef, np.linalg.pinv(design) @ target, atol=1e-16)
     design[1] = design[0]
-    with pytest.raises(ValueError, match=r"rows are dependent.*limit is 1 GiB"):
-        lstsq(design, target)
+    np.testing.assert_allclose(lstsq(design, target).coef, np.linalg.pinv(design, 1e-10) @ target, atol=1e-16)
+    with pytest.raises(ValueError, match=r"rescale the columns.*limit is 1 GiB"):
+        lstsq(design * np.r_[1e20, np.ones(49_999)], target)
     design[3, 70] = np.nan
     with pytest.raises(ValueError, match="row 3, column 70"):
         lstsq(design, target)
@@ -219,7 +222,7 @@ def test_a_mixed_data_frame_and_a_progress_bar(rng, capsys):
     frame = pd.DataFrame(
         {"a": rng.normal(size=900), "b": rng.random(900) > 0.5, "c": pd.array(np.arange(900), "Int64")}
     )
-    target = pd.Series(rng.normal(size=900), index=np.arange(900)[::-1])
+    target = pd.Series(rng.normal(size=900))
     assert digest(lstsq(frame, target, progress=True)) == digest(
         lstsq(frame.to_numpy(float), target.to_numpy())
     )
@@ -257,3 +260,93 @@ def test_any_ridge_on_large_dependent_columns(rng, ridge):
     design, target = np.c_[start, start + length, length, start, small], rng.normal(size=60)
     expected = exact(design, target, True, ridge)[:5]
     assert scaled_error(lstsq(design, target, True, ridge).coef, expected, design - design[0], target) < 1e-7
+
+
+@pytest.mark.parametrize("rows", ["plain", "centred", "repeated", "offset", "timestamp", "one large column"])
+@pytest.mark.parametrize("ridge", [0.0, 1e-9, 5.0])
+@pytest.mark.parametrize("intercept", [False, True])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_wide_problems_are_solved_through_their_rows(rng, rows, ridge, intercept, weighted):
+    design, target = rng.integers(-999, 999, (8, 12_000)) / 512, rng.normal(3, 1, 8)
+    weight = np.array([1, 4, 0, 0.25, 1, 9, 1, 16]) if weighted else None
+    if rows == "centred":
+        design -= design.mean(axis=0)
+    elif rows == "repeated":
+        design[5], design[6] = design[0], design[1] - design[3]
+    elif rows == "offset":
+        design += 1000
+    elif rows == "timestamp":
+        design[:, 0] += 1.7e15 if intercept else 1.7e9
+    elif rows == "one large column":
+        design[:, 0] *= 2.0**20
+    fit = lstsq(design, target, intercept, ridge, weight)
+
+    # In exact arithmetic, (W K + ridge) z + W c = W y and x = Dᵀz. Python's integers hold K.
+    whole = np.frompyfunc(int, 1, 1)(design * 2.0**12)
+    with mpmath.workprec(600):
+        w = mpmath.diag([1] * 8 if weight is None else weight.tolist())
+        system = mpmath.ones(9)
+        system[:8, :8] = w * mpmath.matrix((whole @ whole.T).tolist()) / 2**24 + (
+            ridge or 1e-60
+        ) * mpmath.eye(8)
+        system[:8, 8], system[8, 8] = w * mpmath.ones(8, 1), 0
+        if not intercept:
+            system[8, :] = mpmath.eye(9)[8, :]
+        *z, offset = mpmath.lu_solve(system, [*(w * mpmath.matrix(target.tolist())), 0])
+        expected = np.array(whole[:, :40].T @ np.array(z) / 2**12, float)
+        rss = float(sum((z[i] * (ridge or 1e-60)) ** 2 / w[i, i] for i in range(8) if w[i, i]))
+    np.testing.assert_allclose(fit.coef[:40], expected, rtol=1e-7, atol=1e-9 * abs(expected).max())
+    assert fit.intercept == pytest.approx(float(offset), rel=1e-7)
+    assert fit.rss == pytest.approx(rss, rel=1e-6, abs=1e-20)
+
+
+def unresolvable(rng, kind):
+    x = np.sort(rng.random(133))
+    if kind == "bumps":
+        return np.exp(-0.5 * np.square((x[:, None] - np.linspace(0, 1, 30)) / 0.15)), x
+    return (x[:, None] * (100 if kind == "unscaled monomials" else 1)) ** np.arange(20), x
+
+
+@pytest.mark.parametrize("kind", ["bumps", "monomials", "unscaled monomials"])
+@pytest.mark.parametrize("intercept", [False, True])
+def test_directions_that_cannot_be_resolved_are_dropped(rng, kind, intercept):
+    design, x = unresolvable(rng, kind)
+    target = np.sin(9 * x) + 0.1 * rng.normal(size=133)
+    fit = lstsq(design, target, intercept)
+    scaled = np.c_[design / np.linalg.norm(design, axis=0), np.full((133, int(intercept)), 0.1)]
+
+    def by_svd(rcond):
+        coef, _, rank, _ = np.linalg.lstsq(scaled, target, rcond)
+        return rank, np.sum((target - scaled @ coef) ** 2)
+
+    (coarse_rank, coarse_rss), (fine_rank, fine_rss) = by_svd(1e-9), by_svd(1e-14)
+    assert coarse_rank <= fit.rank <= min(fine_rank, design.shape[1] - 1 + intercept)
+    assert 0.99 * fine_rss <= fit.rss <= 1.02 * coarse_rss
+    assert fit.rss == pytest.approx(np.sum((target - design @ fit.coef - fit.intercept) ** 2), rel=1e-4)
+    assert digest(solved(design, target, "auto", intercept)[:3]) == digest(fit[:3])
+
+
+@pytest.mark.parametrize(("digits", "rcond"), [(12, None), (11, None), (13, None), (4, 1e-3)])
+def test_a_rounded_copy_shares_its_coefficient(rng, digits, rcond):
+    v, u = rng.normal(size=(2, 200))
+    design, target = np.c_[v, (v / 3).round(digits), u], 2 * v + u + rng.normal(size=200)
+    fit = lstsq(design, target, rcond=rcond)
+    assert (fit.rank, lstsq(design, target).rank) == (2, 3 if rcond else 2)
+    np.testing.assert_allclose(
+        fit.coef, np.linalg.lstsq(design, target, rcond or 1e-9)[0], rtol=10.0 ** (2 - digits)
+    )
+    assert fit.rss == pytest.approx(np.sum((target - design @ fit.coef) ** 2), rel=1e-12)
+    with pytest.raises(ValueError, match="only one of them"):
+        lstsq(design, target, ridge=1.0, rcond=0.1)
+
+
+@pytest.mark.parametrize("gap", [1.0, 1e-4, 1e-8, 0.0])
+@pytest.mark.parametrize("noise", [1.0, 1e-9])
+def test_a_default_stream_solves_as_lstsq_does(rng, gap, noise):
+    x = rng.normal(size=(700, 4))
+    design, target = np.c_[x[:, :2], x[:, 0] + gap * x[:, 2]], x[:, 1] + noise * x[:, 3]
+    stream = NormalEquations(3, 1, intercept=True)
+    stream.accumulate(design, target)
+    found, expected = stream.solve(), lstsq(design, target, True)
+    assert found.rss == pytest.approx(expected.rss, rel=1e-6, abs=0)
+    assert digest(found._replace(rss=found.rss if noise == 1 else expected.rss)) == digest(expected)

@@ -19,7 +19,7 @@ def fed(total, start, stop):
     return total
 
 
-@pytest.mark.parametrize("summation", ["row", "pairwise", "double-double"])
+@pytest.mark.parametrize("summation", ["auto", "row", "pairwise", "double-double"])
 @pytest.mark.parametrize("cut", [0, 100, 768, 1500])
 def test_a_resumed_stream_has_the_bits_of_an_unbroken_one(tmp_path, summation, cut):
     expected = digest(fed(NormalEquations(3, 1, summation, True), 0, 2000).solve())
@@ -37,6 +37,7 @@ def test_the_committed_version_1_file_opens_whole():
     assert digest(fed(total, 1900, 2000).solve()) == digest(
         fed(NormalEquations(3, 1, intercept=True), 0, 2000).solve()
     )
+    assert total.summation == "pairwise"
 
 
 def test_damage_anywhere_is_refused_or_harmless(tmp_path):
@@ -57,7 +58,7 @@ def test_damage_anywhere_is_refused_or_harmless(tmp_path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"version": 2}, "version 2.*upgrade"),
+        ({"version": 3}, "version 3.*upgrade"),
         ({"rows": 5}, "must be float64 of shape"),
         ({"m": "x"}, "cannot load"),
         ({"tail": np.array([{}])}, "cannot load"),

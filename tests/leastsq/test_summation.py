@@ -11,7 +11,7 @@ from numkern._runtime.digest import digest
 from numkern.leastsq import NormalEquations, accumulate
 from tests.support import assert_same_bits
 
-SUMMATIONS = ["row", "pairwise", "double-double"]
+SUMMATIONS = ["row", "auto", "pairwise", "double-double"]
 ROWS = 9000
 cuts = st.lists(
     st.one_of(st.integers(0, ROWS), st.integers(0, 300), st.integers(0, 35).map(lambda b: 256 * b)),
@@ -107,7 +107,7 @@ def stream(kind):
 
 def everything(total):
     return digest(
-        [total.gram, total.cross, total.rows, total.solve(), list(total.__getstate__().values())[-5:]]
+        [total.gram, total.cross, total.rows, total.solve(), list(total.__getstate__().values())[-4:]]
     )
 
 
@@ -159,13 +159,26 @@ def filled(*settings, **options):
     return total
 
 
+@pytest.mark.parametrize("summation", ["pairwise", "double-double"])
+@pytest.mark.parametrize("kinds", [("auto", None), (None, "auto")])
+def test_merging_both_sums_with_one_gives_that_one(summation, kinds):
+    rows, whole = stream("plain"), NormalEquations(11, 2, summation)
+    first, second = (
+        NormalEquations(11, 2, kind or summation, first_row=row) for kind, row in zip(kinds, (0, 3000))
+    )
+    for total, part in (whole, slice(None)), (first, slice(3000)), (second, slice(3000, None)):
+        total.accumulate(*rows(part))
+    first.merge(second)
+    assert (first.summation, everything(first)) == (summation, everything(whole))
+
+
 @pytest.mark.parametrize(
     ("call", "message"),
     [
         (lambda: filled(2, 1).merge(filled(2, 1, first_row=11)), "leave a gap"),
         (lambda: filled(2, 1).merge(filled(2, 1, first_row=9)), "overlap"),
         (lambda: filled(2, 1).merge(filled(3, 1, first_row=10)), "m=2 with 3"),
-        (lambda: filled(2, 1).merge(filled(2, 1, "double-double", first_row=10)), "summation="),
+        (lambda: filled(2, 1, "pairwise").merge(filled(2, 1, "double-double", first_row=10)), "summation="),
         (lambda: filled(2, 1, "row").merge(filled(2, 1, "row")), "cannot merge"),
         (
             lambda: filled(1, 1, intercept=True).merge(filled(1, 1, "pairwise", True, 10, (0, 1))),

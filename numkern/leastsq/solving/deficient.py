@@ -2,9 +2,12 @@
 
 Pivoted Cholesky keeps a basis of columns, and writes each dropped one as the basis times weights w.
 Moving along those dependencies changes no fitted value, and finds the least norm.
+
+A *cut* also drops the columns that the basis explains to within that fraction of their norm.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,12 +16,12 @@ from numkern._dense.arrays import column_norms, column_sums, product
 from numkern._runtime.inputs import Array
 from numkern._simd.twoword import add
 from numkern._simd.views import Stack, Vector
-from numkern.leastsq.solving.pivoted import factorise, substitute, subtract_product
+from numkern.leastsq.solving.pivoted import factorise, scaled_inverse, substitute, subtract_product, two_words
 from numkern.leastsq.summing.blocks import DOUBLE_DOUBLE, SQUARES
 from numkern.leastsq.summing.chunks import ABSENT
 from numkern.leastsq.summing.packing import Chunk
 from numkern.leastsq.summing.stream import Stream
-from numkern.leastsq.system import EPS, Sums
+from numkern.leastsq.system import EPS, TOLERANCE, Sums, squared_errors
 
 #: The rounding noise of the inputs themselves, relative to a column's norm before the shift.
 _INPUT_NOISE = EPS
@@ -26,10 +29,24 @@ _INPUT_NOISE = EPS
 _TOO_FINE = 2.0**-73
 
 
-def _two_words(x: Array) -> Array:
-    words = np.zeros((2, *x.shape))
-    words[0] = x
-    return words
+class Basis(NamedTuple):
+    """What the sums say about the unknowns, whatever the targets are."""
+
+    #: T, with a row for each kept column, such that TᵀT is a generalised inverse of G.
+    whitening: Array
+    #: A column for each direction in which the unknowns can move without changing the fit.
+    free: Array
+    #: How far each entry of `free` is uncertain.
+    slack: Array
+
+
+class Unknowns(NamedTuple):
+    #: In one or two words, with a column for each target.
+    x: Array
+    rank: int
+    #: Infinite for a refusal.
+    error: float
+    basis: Basis | None = None
 
 
 @kernel
@@ -54,11 +71,11 @@ def _system(node: Array, ridge: float, penalised: int) -> tuple[Array, Array]:
 
 
 @kernel
-def _set_floors(norms: Vector, blur: Vector, noise: float, ridge: float, m: int, floors: Vector) -> None:
+def _set_floors(norms: Vector, blur: Vector, finest: float, ridge: float, m: int, floors: Vector) -> None:
     """The least pivot for which each column is kept."""
     for j in range(len(floors)):
         # A ridge makes the minimiser unique, so it leaves no room to call a column input noise.
-        least = max(4 * len(floors) * noise, _TOO_FINE if ridge else blur[j] * blur[j])
+        least = max(finest, _TOO_FINE if ridge else blur[j] * blur[j])
         floors[j] = norms[j] * least if norms[j] > 0 else 1.0
         if j >= m:  # the intercept goes first
             floors[j] *= 2.0**-100
@@ -81,71 +98,129 @@ def _shares(weights: Array, basic: Array, threads: int | None) -> Array:
     if u.shape[1] < n:
         return np.full((weights.shape[1], basic.shape[1]), np.nan)
     x = np.empty((2, n, basic.shape[1]))
-    x[:, order] = _solved(u, (right if primal else _two_words(basic))[:, order], threads)
+    x[:, order] = _solved(u, (right if primal else two_words(basic))[:, order], threads)
     if primal:
         return x[0]
     shares = np.zeros((2, weights.shape[1], basic.shape[1]))
-    subtract_product(shares, _two_words(-weights.T), x)
+    subtract_product(shares, two_words(-weights.T), x)
     return shares[0]
+
+
+def _spoils_the_fit(sums: Sums, x: Array, basic: Array, roots: Array) -> bool:
+    """Whether the move from `basic` to `x` has magnified what a cut left out of the dropped columns."""
+    sizes = [column_norms(unknowns[0] * roots[:, None]) for unknowns in (x, basic)]
+    rss = np.empty((2, x.shape[2]))
+    squared_errors(sums.node, x, rss[0])
+    squared_errors(sums.node, basic, rss[1])
+    slack = sums.noise * np.square(sizes[1]) * len(roots)
+    return not ((sizes[0] <= 2 * sizes[1]) | (rss[0] <= 1.01 * rss[1] + slack)).all()
+
+
+class _Factored:
+    """The kept columns of some sums, their solution, and how the other columns depend on them."""
+
+    def __init__(
+        self, sums: Sums, norms: Array, unshifted: Array, ridge: float, cut: float, threads: int | None
+    ) -> None:
+        (m, n), noise = sums.unknowns, sums.noise
+        self.sums, self.norms, self.roots = sums, norms, np.sqrt(norms)
+        self.ridge, self.threads = ridge, threads
+        (self.a, self.right), floors = _system(sums.node, ridge, m), np.empty(n)
+        self.blur = _INPUT_NOISE * np.sqrt(unshifted[:n])
+        _set_floors(norms, self.blur, max(4 * n * noise, cut * cut), ridge, m, floors)
+        u, order = factorise(self.a, floors, n if ridge else sums.counted)
+        self.rank = rank = u.shape[1]
+        self.kept, others = order[:rank], order[rank:]
+        self.penalised = self.kept < m
+
+        self.inverse = scaled_inverse(u, self.roots[self.kept], threads)
+        self.inverse_diagonal = column_sums(self.inverse * self.inverse)
+        self.trace = float(column_sums(self.inverse_diagonal[:, None])[0])
+        self.error = 2 * noise * self.trace + EPS
+        self.basic = np.zeros(self.right.shape)
+        self.basic[:, self.kept] = _solved(u, self.right.take(self.kept, 1), threads)
+
+        live = norms[others] > 0
+        self.dropped, self.zero = others[live], others[~live]
+        self.weights = substitute(u, u[..., rank:][..., live], True, threads)
+        self.scales = self.roots[self.kept, None] / self.roots[self.dropped]
+        self.w = np.abs(self.weights[0] * self.scales)
+        self.reach = 1 + column_sums(self.w)
+        growth = np.sqrt(self.inverse_diagonal)
+        self.doubt = np.outer(growth, noise * np.sqrt(self.trace) * self.reach)
+        # A scaled weight up to this is noise. Under a cut, it matters no more than what the cut left out.
+        self.threshold = np.full(self.w.shape, min(cut, TOLERANCE))
+        if not cut and self.w.size:
+            blurred = self.blur[self.dropped] + product(self.blur[None, self.kept], self.w, threads)[0]
+            self.threshold = self.doubt + np.outer(growth, blurred)
+
+    def are_dependent(self) -> bool:
+        """False if the sums show that a dropped column is only nearly dependent."""
+        kept, dropped, roots, noise = self.kept, self.dropped, self.roots, self.sums.noise
+        n, across = self.sums.unknowns[1], self.a[:, dropped][..., kept]
+        if self.sums.summation != DOUBLE_DOUBLE:  # such a column meets the residual
+            leftover, basic = np.ascontiguousarray(self.right[:, dropped]), self.basic.take(kept, 1)
+            subtract_product(leftover, across, basic)
+            sizes = roots[n:] + column_sums(np.abs(basic[0]) * roots[kept, None])
+            return not (np.abs(leftover[0]) > noise * np.outer(self.reach * roots[dropped], sizes)).any()
+        if self.ridge:  # or it has more of a pivot than the ridge explains
+            schur = np.ascontiguousarray(self.a[:, dropped][..., dropped])
+            subtract_product(schur, across, self.weights)
+            explained = self.ridge * (1 + column_sums(np.square(self.weights[0, self.penalised])))
+            allowed = 4 * n * (noise + np.square(self.blur[dropped])) * np.square(self.reach)
+            return not (schur[0].diagonal() - explained > allowed * self.norms[dropped]).any()
+        return True
+
+    def least_norm(self, units: Array) -> tuple[Array, float]:
+        """The solution that minimises ‖units * x‖, and its estimated error."""
+        kept, dropped, roots, penalised = self.kept, self.dropped, self.roots, self.penalised
+        n, threads = self.sums.unknowns[1], self.threads
+        negligible = self.w <= self.threshold
+        weights, basic = self.weights.copy(), self.basic.take(kept, 1)
+        weights[:, negligible & penalised[:, None]] = 0.0
+        # The kept columns bore the whole ridge, which dependent ones should have shared.
+        involved = penalised & ~negligible.all(axis=1)
+        error = self.error + self.ridge * math.fsum((self.inverse_diagonal / self.norms[kept])[involved])
+
+        kept_units, dropped_units = units[kept, None], units[dropped, None]
+        ratios = kept_units / dropped_units.T
+        shares = _shares((weights[0] * ratios)[penalised], (basic[0] * kept_units)[penalised], threads)
+        shares /= dropped_units
+        subtract_product(basic, weights, two_words(shares))
+        x = np.zeros(self.right.shape)
+        x[:, kept], x[0, dropped] = basic, shares
+
+        # How far the doubt about the remaining weights can move the shares, and with them the rest.
+        doubt = np.where(negligible, 0.0, self.doubt + EPS * self.w)
+        pull = np.abs(basic[0] * kept_units)[penalised]
+        moved = product((doubt / self.scales * ratios)[penalised].T, pull, threads) / dropped_units
+        moved *= (self.reach * roots[dropped])[:, None]
+        bent = product(doubt, np.abs(shares) * roots[dropped, None], threads)
+        size = np.maximum(column_norms(x[0] * roots[:n, None]), roots[n:])
+        relative = np.where(size > 0, (column_norms(moved) + column_norms(bent)) / size, 0.0)
+        return x, error + relative.max(initial=0.0) if np.isfinite(shares).all() else np.inf
+
+    def basis(self) -> Basis:
+        n, dependent = self.sums.unknowns[1], len(self.dropped)
+        whitening = np.zeros((self.rank, n))
+        whitening[:, self.kept] = self.inverse / self.roots[self.kept]
+        free, slack = np.zeros((2, n, n - self.rank))
+        free[[*self.dropped, *self.zero], range(n - self.rank)] = 1.0
+        free[self.kept, :dependent] = -self.weights[0]
+        slack[self.kept, :dependent] = self.threshold / self.scales
+        return Basis(whitening, free, slack + 4 * n * EPS * np.abs(free))
 
 
 @np.errstate(all="ignore")  # whatever overflows ends in the error estimate
 def least_norm(
-    sums: Sums, norms: Array, unshifted: Array, ridge: float, threads: int | None
-) -> tuple[Array, int, float]:
-    """The unknowns in two words, the rank and the estimated error, which is infinite for a refusal."""
-    (m, n), noise, roots = sums.unknowns, sums.noise, np.sqrt(norms)
-    (a, right), floors = _system(sums.node, ridge, m), np.empty(n)
-    blur = _INPUT_NOISE * np.sqrt(unshifted[:n])
-    _set_floors(norms, blur, noise, ridge, m, floors)
-    u, order = factorise(a, floors, n if ridge else sums.counted)
-    rank = u.shape[1]
-    kept, dropped = order[:rank], order[rank:]
-    start = np.zeros((2, rank, rank))
-    start[0].flat[:: rank + 1] = roots[kept]
-    inverse = substitute(u, start, False, threads, triangular=True)[0]
-    inverse_diagonal = column_sums(inverse * inverse)
-    trace = float(column_sums(inverse_diagonal[:, None])[0])
-    basic, x = _solved(u, right.take(kept, 1), threads), np.zeros(right.shape)
-    x[:, kept], error = basic, 2 * noise * trace + EPS
-    if rank == n or not (live := norms[dropped] > 0).any():
-        return x, rank, error
-
-    dropped, weights = dropped[live], substitute(u, u[..., rank:][..., live], True, threads)
-    scales = roots[kept, None] / roots[dropped]
-    w = np.abs(weights[0] * scales)
-    reach, z = 1 + column_sums(w), np.abs(basic[0]) * roots[kept, None]
-    counts = kept < m  # towards the norm
-    across = a[:, dropped][..., kept]
-    if sums.summation != DOUBLE_DOUBLE:  # a column that is only nearly dependent meets the residual
-        leftover = np.ascontiguousarray(right[:, dropped])
-        subtract_product(leftover, across, basic)
-        if (np.abs(leftover[0]) > noise * np.outer(reach * roots[dropped], roots[n:] + column_sums(z))).any():
-            return x, rank, np.inf
-    elif ridge:  # or it has more of a pivot than the ridge explains
-        schur = np.ascontiguousarray(a[:, dropped][..., dropped])
-        subtract_product(schur, across, weights)
-        pivots = schur[0].diagonal() - ridge * (1 + column_sums(np.square(weights[0, counts])))
-        if (pivots > 4 * n * (noise + np.square(blur[dropped])) * np.square(reach) * norms[dropped]).any():
-            return x, rank, np.inf
-    blurred, growth = blur[dropped] + product(blur[None, kept], w, threads)[0], np.sqrt(inverse_diagonal)
-    doubt = np.outer(growth, noise * np.sqrt(trace) * reach)
-    negligible = w <= doubt + np.outer(growth, blurred)
-    weights[:, negligible & (kept < m)[:, None]] = 0.0
-    # The kept columns bore the whole ridge, which dependent ones should have shared.
-    involved = counts & ~negligible.all(axis=1)
-    error += ridge * math.fsum((inverse_diagonal / norms[kept])[involved])
-
-    shares = _shares(weights[0, counts], basic[0, counts], threads)
-    subtract_product(basic, weights, _two_words(shares))
-    x[:, kept], x[0, dropped] = basic, shares
-    # How far the doubt about the remaining weights can move the shares, and with them the rest.
-    doubt = np.where(negligible, 0.0, doubt + EPS * w)
-    moved = (
-        product((doubt / scales)[counts].T, np.abs(basic[0, counts]), threads)
-        * (reach * roots[dropped])[:, None]
-    )
-    bent = product(doubt, np.abs(shares) * roots[dropped, None], threads)
-    size = np.maximum(column_norms(x[0] * roots[:n, None]), roots[n:])
-    relative = np.where(size > 0, (column_norms(moved) + column_norms(bent)) / size, 0.0)
-    return x, rank, error + relative.max(initial=0.0) if np.isfinite(shares).all() else np.inf
+    sums: Sums, norms: Array, unshifted: Array, ridge: float, cut: float, threads: int | None
+) -> Unknowns:
+    factored = _Factored(sums, norms, unshifted, ridge, cut, threads)
+    x, error, n = factored.basic, factored.error, sums.unknowns[1]
+    if len(factored.dropped):
+        if not cut and not factored.are_dependent():
+            return Unknowns(x, factored.rank, np.inf)
+        x, error = factored.least_norm(np.ones(n))
+        if cut and (not error <= TOLERANCE or _spoils_the_fit(sums, x, factored.basic, factored.roots[:n])):
+            x, error = factored.least_norm(factored.roots[:n])
+    return Unknowns(x, factored.rank, error, factored.basis())

@@ -22,6 +22,12 @@ _TERM_COST = 0.25
 _GOOD_ENOUGH = 1 / 16
 
 
+def two_words(x: Array) -> Array:
+    words = np.zeros((2, *x.shape))
+    words[0] = x
+    return words
+
+
 @kernel(inline=True)
 def _load(x: View) -> Pair:
     return load(x[0], _ROW), load(x[1], _ROW)
@@ -83,7 +89,7 @@ def factorise(a: Array, floors: Array, most: int) -> tuple[Array, Array]:
     Returns the rows of U, which hold the reciprocals of their pivots, and the order of its columns.
     """
     n = a.shape[1]
-    u, left, order = np.zeros((2, min(n, most), n)), a.diagonal(0, 1, 2).copy(), np.arange(n)
+    u, left, order = np.zeros((2, min(n, most), n)), a.diagonal(0, 1, 2).copy(), np.arange(n, dtype=np.int64)
     done, step = 0, 1 + int(LONGEST_TASK / (_TERM_COST * n * n + 1))
     for start in range(0, u.shape[1], step):
         done = _steps(a, u, left, floors, order, start, min(start + step, u.shape[1]))
@@ -112,6 +118,11 @@ def substitute(u: Array, x: Array, backward: bool, threads: int | None, triangul
     task = functools.partial(_substitute, lower, rows, triangular)
     spread(task, y.shape[2], _TERM_COST * rank * y[0].size / 2, threads, _ROW.width)
     return y
+
+
+def scaled_inverse(u: Array, roots: Array, threads: int | None) -> Array:
+    """U⁻ᵀ, rounded, with its columns multiplied by the norms `roots` of the kept columns."""
+    return substitute(u, two_words(np.diag(roots)), False, threads, triangular=True)[0]
 
 
 @kernel

@@ -3,7 +3,7 @@
 A *node* holds the sums of some rows, as an array (words, n + 3, width) for an augmented matrix of
 `width` columns, of which the first n are unknowns. Its rows are the upper triangle of the Gram matrix
 beside the cross term, then each column's sum of squares, then its count of blocks that hold a nonzero,
-and last the count of rows. There is one word, or two for double-double.
+and last the count of rows. There is one word, two for double-double, or three for both.
 """
 
 from typing import Any
@@ -31,7 +31,9 @@ from numkern.leastsq.summing.packing import (
     columns_from,
 )
 
-ROW, PAIRWISE, DOUBLE_DOUBLE = SUMMATIONS = "row", "pairwise", "double-double"
+AUTO, ROW, PAIRWISE, DOUBLE_DOUBLE = SUMMATIONS = "auto", "row", "pairwise", "double-double"
+#: Where a node of `AUTO` holds each of its two sums.
+WORDS_OF_AUTO = {PAIRWISE: slice(0, 1), DOUBLE_DOUBLE: slice(1, 3)}
 SQUARES, NONZERO, COUNT = range(-3, 0)
 
 #: A block's sum of squares has a partial sum for every fourth row.

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from numkern._compile.decorators import jittable, kernel
@@ -18,6 +19,7 @@ from numkern._simd.memory import load, prefetch, store
 from numkern._simd.tile import VECTOR
 from numkern._simd.views import AnyMatrix, Matrix, View, dense, is_dense
 from numkern._simd.workspace import LINE
+from numkern.leastsq.sources.opening import paired
 from numkern.leastsq.summing.chunks import as_columns, columns
 
 #: Rows of about this many numbers stay in cache from the Gram update to the cross term's.
@@ -124,7 +126,7 @@ def accumulate(
     """Add each row's ``outer(d, d)`` to `gram` and ``outer(d, r)`` to `cross`, in row order, unfused.
 
     These are the bits of the plain loop, however the rows are split between calls. Nothing is checked
-    for NaN. To solve the system, use `NormalEquations`.
+    for NaN, and columns are taken by position. To solve the system, use `NormalEquations`.
 
     Parameters
     ----------
@@ -145,6 +147,8 @@ def accumulate(
         ranked(output(gram, FLOAT64, "gram"), "gram", 2),
         as_columns(output(cross, FLOAT64, "cross"), "cross"),
     )
+    if not type(design) is type(target) is np.ndarray:
+        design, target = paired(design=design, target=target)
     d = ranked(numbers(design, FLOAT64, "design"), "design", 2)
     r = as_columns(numbers(target, FLOAT64, "target"), "target")
     (rows, m), p = d.shape, r.shape[1]

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from numkern._runtime.inputs import FLOAT64, Array
-from numkern.leastsq.summing.blocks import ROW, SQUARES
+from numkern.leastsq.summing.blocks import COUNT, ROW, SQUARES, WORDS_OF_AUTO
 from numkern.leastsq.summing.chunks import ABSENT, check_values, from_raw, readable, rows_of, stash
 from numkern.leastsq.summing.packing import BLOCK, Chunk
 from numkern.leastsq.summing.tree import Forest, Subtree, Summer, cover, folded, planted
-from numkern.leastsq.system import Sums
+from numkern.leastsq.system import Sums, symmetric
 
 #: The most entries of a Gram matrix and its cross term: 1 GiB of float64.
 ENTRY_LIMIT = 2**27
@@ -56,6 +56,10 @@ class Stream:
         self._summer = Summer(m, p, summation, intercept)
         self._capacity = BLOCK << max(1, _WAITING // (BLOCK * (m + p + 2))).bit_length()
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy for another process leaves the workspaces behind."""
+        return Stream, (self.m, self.p, self.summation, self.intercept)
+
     def empty(self, first: int, origin: Array) -> Range:
         none = np.empty((0, self.m + self.p + 2))
         return Range(first, none, (), none, first, first, origin, None)
@@ -81,7 +85,7 @@ class Stream:
         """The range with more rows. Of its own memory, only unused waiting rows are written."""
         count, end = len(chunk.design), rows.end
         if self.intercept and not len(rows.origin):
-            rows = rows._replace(origin=_first_counted(chunk))
+            rows = rows._replace(origin=first_counted(chunk))
         if end + count - rows.start // BLOCK * BLOCK <= self._capacity and (
             end > rows.start or count < BLOCK
         ):
@@ -121,6 +125,34 @@ class Stream:
         head = waiting[:lead].copy() if lead else head
         return Range(first, head, forest, rows.tail[stop:].copy(), start + stop, end, origin, vector)
 
+    def frozen(self, rows: Range) -> Range:
+        """The settled range, sharing no memory that a later chunk writes."""
+        rows = self.settled(rows)
+        return rows._replace(waiting=rows.tail.copy())
+
+    def reordered(self, rows: Range, design: list[int] | None, target: list[int] | None) -> Range:
+        """A frozen range with its columns taken from the given places."""
+        if design is target is None:
+            return rows
+        m, p, n = self.m, self.p, self.m + self.intercept
+        design, target = design or list(range(m)), target or list(range(p))
+        raw = [*design, *(m + t for t in target), m + p, m + p + 1]
+        augmented = [*design, *range(m, n), *(n + t for t in target)]
+
+        def moved(node: Array) -> Array:
+            node = node.copy()
+            node[:, :n, :n] = symmetric(node[:, :n, :n])
+            node[:, :n] = node[:, augmented[:n]]
+            node[:, :COUNT] = node[:, :COUNT, augmented]
+            return node
+
+        return rows._replace(
+            head=rows.head.take(raw, 1),
+            forest=tuple(tree._replace(node=moved(tree.node)) for tree in rows.forest),
+            waiting=rows.tail.take(raw, 1),
+            origin=rows.origin[augmented] if len(rows.origin) else rows.origin,
+        )
+
     def _shift(self, origin: Array) -> Array:
         """Until a row has weight, any origin gives the same sums."""
         return origin if len(origin) or not self.intercept else np.zeros(self._summer.shape[2])
@@ -137,7 +169,7 @@ class Stream:
 
     def sums_at_once(self, chunk: Chunk, vector: bool, threads: int | None) -> Sums:
         """The total of a stream that is one chunk."""
-        origin = _first_counted(chunk) if self.intercept else ABSENT
+        origin = first_counted(chunk) if self.intercept else ABSENT
         if not self._summer.is_brief(chunk, threads):
             return self.sums(self.extended(self.empty(0, origin), chunk, threads))._replace(vector=vector)
         origin = self._shift(origin)
@@ -185,7 +217,13 @@ class Stream:
         return empty._replace(head=head, forest=forest, waiting=tail, start=start, end=end)
 
 
-def _first_counted(chunk: Chunk) -> Array:
+def narrowed(rows: Range, summation: str) -> Range:
+    """A range of `AUTO` with only one of its two sums."""
+    words = WORDS_OF_AUTO[summation]
+    return rows._replace(forest=tuple(tree._replace(node=tree.node[words].copy()) for tree in rows.forest))
+
+
+def first_counted(chunk: Chunk) -> Array:
     """The first row of positive weight as an augmented origin, if there is one."""
     row = int(np.argmax(chunk.weight > 0)) if len(chunk.weight) else 0
     if not len(chunk.design) or (len(chunk.weight) and not chunk.weight[row] > 0):

@@ -13,7 +13,7 @@ import numpy as np
 from numkern._dense.product.routes import TERM_COST
 from numkern._runtime.inputs import Array
 from numkern._runtime.threads import LONGEST_TASK, is_brief, spread, team
-from numkern.leastsq.summing.blocks import DOUBLE_DOUBLE, ROW, SQUARES, add_nodes
+from numkern.leastsq.summing.blocks import AUTO, DOUBLE_DOUBLE, ROW, SQUARES, WORDS_OF_AUTO, add_nodes
 from numkern.leastsq.summing.chunks import ABSENT, READ_IN_PLACE, check_values, readable, rows_of
 from numkern.leastsq.summing.packing import BLOCK, Chunk
 from numkern.leastsq.summing.subtree import tree_kernel, work_size
@@ -40,11 +40,12 @@ def cover(start: int, stop: int, largest: int = 1 << 62) -> Iterator[tuple[int, 
 
 
 def joined(left: Array, right: Array) -> Array:
-    if len(left) == 1:
-        with np.errstate(all="ignore"):  # `solve` refuses sums that overflowed
-            return left + right
     out = np.empty_like(left)
-    add_nodes(left, right, out)
+    if len(left) != 2:  # the first word is a sum by itself
+        with np.errstate(all="ignore"):  # `solve` refuses sums that overflowed
+            np.add(left[0], right[0], out[0])
+    if len(left) != 1:  # the last two are a double-double one
+        add_nodes(left[-2:], right[-2:], out[-2:])
     return out
 
 
@@ -66,8 +67,8 @@ class Summer:
 
     def __init__(self, m: int, p: int, summation: str, intercept: bool) -> None:
         self.summation = summation
-        self.shape = 1 + (summation == DOUBLE_DOUBLE), m + intercept - SQUARES, m + intercept + p
-        effort = 4 if summation == DOUBLE_DOUBLE else 1
+        words, effort = {AUTO: (3, 5), DOUBLE_DOUBLE: (2, 4)}.get(summation, (1, 1))
+        self.shape = words, m + intercept - SQUARES, m + intercept + p
         self._block_cost = BLOCK * (effort * TERM_COST * (m + 8) * (m / 2 + p) + 0.15 * (m + p))
         self._spare_work: list[Array] = []
 
@@ -82,7 +83,13 @@ class Summer:
             work = ABSENT
         work = work if len(work) >= size else np.zeros(size)
         out = np.zeros(self.shape) if running is None else running.copy()
-        finite = tree_kernel(self.summation)(readable(chunk), origin, work, out)
+        rows = readable(chunk)
+        if self.summation == AUTO:
+            finite = True
+            for summation, words in WORDS_OF_AUTO.items():
+                finite &= tree_kernel(summation)(rows, origin, work, out[words])
+        else:
+            finite = tree_kernel(self.summation)(rows, origin, work, out)
         self._spare_work.append(work)
         if not finite:
             check_values(chunk, *first)

@@ -1,0 +1,1 @@
+"""From a fit to its standard errors, intervals and summary."""
