@@ -11,7 +11,6 @@ import numpy as np
 import scipy.linalg
 from threadpoolctl import threadpool_limits
 
-from bench.table import warmed
 from numkern import hessenberg, leastsq, ortho, smallblas, spectral
 
 #: A job counts when the peer needs this many seconds for it.
@@ -75,12 +74,6 @@ def _product(function, a, b, out):
     return Job(function, (a, b, out), lambda: np.matmul(wide(a), wide(b), out=out))
 
 
-def _busy(a, b, out):
-    """A product whose shape has had the time to earn its own kernel, if it can."""
-    warmed(lambda: smallblas.matmul(a, b, out, threads=1))
-    return _product(smallblas.matmul, a, b, out)
-
-
 @job
 def matmul(draw):
     m, k, n = (draw.size(1500, 2) for _ in range(3))
@@ -91,7 +84,7 @@ def matmul(draw):
 def skinny(draw):
     short = draw.size(32, 2), draw.size(32, 2)
     m, k, n = draw.rng.permutation([*short, draw.size(4e6 // sum(short), 1000)])
-    return _busy(draw.array(m, k), draw.array(k, n), np.empty((m, n)))
+    return _product(smallblas.matmul, draw.array(m, k), draw.array(k, n), np.empty((m, n)))
 
 
 @job
@@ -100,7 +93,7 @@ def stack(draw):
     count = draw.size(3e6 // (m * k + k * n + m * n), 2)
     a, b, out = draw.array(count, m, k), draw.array(count, k, n), np.empty((count, m, n))
     a, b = (x.swapaxes(1, 2).copy().swapaxes(1, 2) if draw.rng.random() < 0.2 else x for x in (a, b))
-    return _busy(a, b, out)
+    return _product(smallblas.matmul, a, b, out)
 
 
 @job

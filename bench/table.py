@@ -5,7 +5,6 @@ import functools
 import importlib
 import subprocess
 import tempfile
-import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
@@ -59,15 +58,6 @@ class lazy(NamedTuple):
     """A side that may turn out to be missing. `prepare` returns its call."""
 
     prepare: Callable
-
-
-def warmed(call):
-    """`call`, after enough of it for a product's shape to earn its own kernel."""
-    call()
-    deadline = time.perf_counter() + 0.3
-    while time.perf_counter() < deadline:
-        call()
-    return call
 
 
 def optional(module):

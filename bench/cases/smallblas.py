@@ -3,7 +3,7 @@ import ctypes
 import numba
 import numpy as np
 
-from bench.table import add, lazy, native, optional, pointers, warmed
+from bench.table import add, lazy, native, optional, pointers
 from numkern import smallblas
 
 SHAPES = [
@@ -32,7 +32,7 @@ def _operands(rng, m, k, n, count=None):
 def _assign(rng, shape, transposed):
     a, b, c = _operands(rng, *shape)
     a = a.swapaxes(1, 2).copy().swapaxes(1, 2) if transposed else a
-    return warmed(lambda: smallblas.matmul(a, b, c)), lambda: np.matmul(a, b, out=c)
+    return lambda: smallblas.matmul(a, b, c), lambda: np.matmul(a, b, out=c)
 
 
 def _add(rng, shape):
@@ -50,13 +50,13 @@ def _add(rng, shape):
         assert product(*arguments) == 0
         return lambda: product(*arguments)
 
-    return warmed(lambda: smallblas.matmul(a, b, c, "+=")), lazy(tiles), lazy(xsmm)
+    return lambda: smallblas.matmul(a, b, c, "+="), lazy(tiles), lazy(xsmm)
 
 
 def _plain(rng, shape, count):
     a, b, c = (x[0] if count == 1 else x for x in _operands(rng, *shape, count))
     threads = 1 if a.size > 9 else None
-    return warmed(lambda: smallblas.matmul(a, b, c, threads=threads)), lambda: np.matmul(a, b, out=c)
+    return lambda: smallblas.matmul(a, b, c, threads=threads), lambda: np.matmul(a, b, out=c)
 
 
 def _large_matvec(rng, m, k, order):
@@ -68,7 +68,7 @@ def _matvec(rng, m, k):
     a, x, y = _operands(rng, m, k, 1)
     flat_x, flat_y = x[..., 0], y[..., 0]
     return (
-        warmed(lambda: smallblas.matvec(a, flat_x, flat_y)),
+        lambda: smallblas.matvec(a, flat_x, flat_y),
         lambda: np.matmul(a, x, out=y),
         lambda: np.einsum("sij,sj->si", a, flat_x, out=flat_y),
     )

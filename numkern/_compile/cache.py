@@ -137,9 +137,6 @@ class KernelCache:
     def _path(self, signature: tuple[Any, ...]) -> Path:
         return FOLDER / f"{self._stem}-{_name(*map(str, signature))}"
 
-    def has_entries(self) -> bool:
-        return any(FOLDER.glob(f"{self._stem}-*"))
-
     def load_overload(self, signature: tuple[Any, ...], context: Any) -> Any:
         payload = _read(self._path(signature))
         if payload is None:
@@ -174,9 +171,3 @@ def attach(dispatcher: Any, kernel_name: str) -> None:
     hooks = (dispatcher, "_cache"), (compiler.CompileResult, "_reduce"), (compiler.CompileResult, "_rebuild")
     if _SOURCES and kernel_name.startswith("numkern.") and all(hasattr(*hook) for hook in hooks):
         dispatcher._cache = KernelCache(kernel_name)
-
-
-def is_stored(dispatcher: Any) -> bool:
-    """Whether a first call is likely to load the kernel instead of compiling it."""
-    cache = getattr(dispatcher, "_cache", None)
-    return isinstance(cache, KernelCache) and cache.has_entries()

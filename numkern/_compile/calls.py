@@ -123,6 +123,7 @@ def call_outlined(
     name = builder.module.get_unique_name("numkern.outlined")
     callee = ir.Function(builder.module, convention.get_function_type(result, arguments), name)
     callee.linkage = "internal"
+    callee.attributes.add("alwaysinline")
     inner = ir.IRBuilder(callee.append_basic_block("entry"))
     convention.init_call_helper(inner)
     value = emit(inner, *convention.decode_arguments(inner, arguments, callee))

@@ -88,6 +88,7 @@ class _FormLibrary(_EmittedLibrary):
     """Optimised but not emitted, so that what dissolves into a user's function has few branches."""
 
     kernel_emitted = False
+    _final_module: Any
 
     def _finalize_final_module(self) -> None:
         """Emit only the slots in which Numba keeps each function's Python environment."""

@@ -3,7 +3,7 @@
 import numpy as np
 
 from numkern._compile.decorators import kernel
-from numkern._dense.product.routes import multiply_fused, shared_product
+from numkern._dense.product.matrices import multiply_fused, shared_product
 from numkern._dense.product.tiled import ASSIGN
 from numkern._runtime.inputs import FLOAT64, Array
 from numkern._simd.memory import load, store

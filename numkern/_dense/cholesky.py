@@ -1,57 +1,87 @@
-"""Cholesky's factorisation A = UᵀU and its triangular solves, for one matrix of any size.
+"""Cholesky's factorisation A = UᴴU, in the order of operations of `triangular`.
 
-Every entry starts from its right-hand side, loses fused products in the order of elimination, and is
-multiplied by the reciprocal of its pivot. Blocking changes no bit, and `batched` has the same ones.
-The drivers run in Python, on threads, and inside kernels, on one.
+The functions on grids are traced. `factor`, `substitute` and `solve_factored` run them on one float64 matrix:
+from Python on threads, and inside kernels on one.
 """
 
+import math
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from numkern._compile.decorators import jittable, kernel
-from numkern._dense.product.routes import multiply_fused, shared_product
-from numkern._dense.product.tiled import DEDUCT
-from numkern._simd.lanes import sqrt
-from numkern._simd.memory import load, store
-from numkern._simd.tile import FLAT_TILE, TILE, tile_product
-from numkern._simd.views import DenseMatrix, Matrix, Vector, dense, restride
+from numkern._dense.product.matrices import deduct
+from numkern._dense.triangular import backward, forward, of_diagonal, panel_widths, remainder
+from numkern._runtime.threads import thread_limit
+from numkern._simd.flow import panels, span
+from numkern._simd.grids import Grid, strips
+from numkern._simd.traceable import traceable
+from numkern._simd.tracing import current, select, sqrt
+from numkern._simd.views import Matrix, Vector
 
-_PANEL = 96
-_ROW = FLAT_TILE.row
+
+def factor_upper(u: Grid, floors: Callable[[Any], Any], widths: Sequence[int] | None = None) -> None:
+    """Overwrite the upper triangle by its factor. A blocked grid gets rubbish in the lower.
+
+    From the first squared pivot that does not exceed its floor, the diagonal is NaN. `u` may be the first
+    rows of a larger matrix.
+    """
+    widths = panel_widths(u) if widths is None else widths
+    if widths:
+        for p, q in panels(u.shape[0], widths[0]):
+            deduct(u[p:q, p:], u[:p, p:q].H, u[:p, p:])
+            factor_upper(u[p:q, p:], lambda i, p=p: floors(p + i), widths[1:])  # type: ignore[misc]
+        return
+    for i in span(u.shape[0]):
+        weights, floor = u[:i, i].conj, floors(i)
+        square = remainder(u[i, i], weights, u[:i, i]).real
+        pivot = u[i, i] = sqrt(select(square > floor, square, math.nan))
+        scale = 1.0 / pivot
+        for column in strips(u[:, i + 1 :]):
+            column[i] = remainder(column[i], weights, column[:i]) * scale
 
 
-@kernel(inline=True)
-def _finish_row(row: DenseMatrix, weights: Matrix, earlier: DenseMatrix, scale: float) -> None:
-    for j in range(0, row.shape[1], _ROW.width):
-        sums = tile_product(-load(row[:, j:], _ROW), weights, earlier[:, j:], True)
-        store(row[:, j:], (0.0 - sums) * scale)
+def solve_with(u: Grid, x: Grid) -> None:
+    """Solve UᴴU y = x into `x`."""
+    reciprocals = of_diagonal(u, real=True)
+    forward(u.H, x, reciprocals)
+    backward(u, x, reciprocals)
+
+
+@traceable
+def _trace_factor(u: Any, floors: Any, threads: Any) -> None:
+    current().threads = threads
+    factor_upper(u.dense(), floors.__getitem__)
+
+
+@traceable
+def _trace_forward(lower: Any, x: Any, threads: Any) -> None:
+    current().threads = threads
+    forward(lower, x.dense(), of_diagonal(lower))
+
+
+@traceable
+def _trace_solve(u: Any, x: Any, threads: Any) -> None:
+    current().threads = threads
+    solve_with(u, x.dense())
 
 
 @kernel
-def _eliminate(lower: Matrix, rows: Matrix, floors: Vector) -> int:
-    """Solve ``lower @ x = rows`` in place, for dense rows, and return how many were finished.
-
-    With `floors`, `lower` is the transpose of `rows` itself and is found on the way, until a squared
-    pivot does not exceed its floor.
-    """
-    x, factoring = dense(rows), len(floors) > 0
-    for strip in range(0, len(x), TILE.rows):
-        end, j = min(strip + TILE.rows, len(x)), strip if factoring else 0
-        multiply_fused(x[strip:end, j:], lower[strip:end, :strip], x[:strip, j:], DEDUCT)
-        for i in range(strip, end):
-            weights, pivot = lower[i : i + 1, strip:i], lower[i, i]
-            if factoring:
-                _finish_row(x[i : i + 1, i : i + 1], weights, x[strip:i, i : i + 1], 1.0)
-                if not x[i, i] > floors[i]:
-                    return i
-                pivot = x[i, i] = sqrt(x[i, i])
-                j = i + 1
-            _finish_row(x[i : i + 1, j:], weights, x[strip:i, j:], 1.0 / pivot)
-    return len(x)
+def _factor(u: Matrix, floors: Vector, threads: int) -> int:
+    _trace_factor(u, floors, threads)
+    done = 0
+    while done < len(u) and u[done, done] > 0.0:
+        done += 1
+    return done
 
 
-@kernel(inline=True)
-def reversed_rows(x: Matrix) -> Matrix:
-    return restride(x[len(x) - 1 :], x.shape, (-x.strides[0], x.strides[1]))
+@kernel
+def _substitute(lower: Matrix, x: Matrix, threads: int) -> None:
+    _trace_forward(lower, x, threads)
+
+
+@kernel
+def _solve_factored(u: Matrix, x: Matrix, threads: int) -> None:
+    _trace_solve(u, x, threads)
 
 
 @jittable()
@@ -60,33 +90,16 @@ def factor(u: Any, floors: Any, threads: int | None) -> int:
 
     Returns the order, or the first row whose squared pivot does not exceed its entry of `floors`.
     """
-    for p in range(0, len(u), _PANEL):
-        panel = u[p : p + _PANEL, p:]
-        shared_product(panel, u[:p, p : p + _PANEL].T, u[:p, p:], DEDUCT, threads)
-        done = _eliminate(panel.T, panel, floors[p:])
-        if done < len(panel):
-            return p + done
-    return len(u)
+    return _factor(u, floors, thread_limit(threads))
 
 
 @jittable()
 def substitute(lower: Any, x: Any, threads: int | None) -> None:
     """Solve ``lower @ y = x`` into the row-major `x`, reading only the lower triangle."""
-    for p in range(0, len(x), _PANEL):
-        panel = x[p : p + _PANEL]
-        shared_product(panel, lower[p : p + _PANEL, :p], x[:p], DEDUCT, threads)
-        _eliminate(lower[p:, p:], panel, lower[0, :0])
-
-
-def _backwards(x: Any) -> Any:
-    return x[::-1]
-
-
-jittable(lambda x: reversed_rows(x))(_backwards)
+    _substitute(lower, x, thread_limit(threads))
 
 
 @jittable()
 def solve_factored(u: Any, x: Any, threads: int | None) -> None:
     """Solve UᵀU y = x into the row-major `x`."""
-    substitute(u.T, x, threads)
-    substitute(_backwards(_backwards(u).T).T, _backwards(x), threads)
+    _solve_factored(u, x, thread_limit(threads))

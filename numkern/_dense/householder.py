@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from numkern._compile.decorators import jittable, kernel
-from numkern._dense.product.routes import TERM_COST, multiply_fused, shared_product
+from numkern._dense.product.matrices import TERM_COST, multiply_fused, shared_product
 from numkern._dense.product.tiled import ASSIGN, DEDUCT
 from numkern._runtime.inputs import Array
 from numkern._runtime.threads import is_brief

@@ -1,55 +1,41 @@
 """Whether an output shares memory with an input or with itself, decided inside the kernel."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numba import types
-from numba.core import cgutils
 
 from numkern._compile.decorators import kernel
-from numkern._compile.primitives import I64, Definition, primitive, smaller
 from numkern._runtime.errors import InputError
-from numkern._runtime.inputs import Array
-from numkern._simd.views import Integers, Parts, View, ViewType, scratch, stack_bytes
+from numkern._runtime.inputs import INT64, Array
+from numkern._simd.bridge import call
+from numkern._simd.flow import Variable, when
+from numkern._simd.grids import Grid
+from numkern._simd.storage import Memory, stored_words
+from numkern._simd.traceable import Truth, traceable
+from numkern._simd.tracing import all_of, larger, negated, select, smaller
+from numkern._simd.views import Integers, scratch
 
-#: Two views of the highest rank that a kernel takes.
-_MOST_AXES = 8
-
-
-@primitive
-def _extent(view: Any) -> Definition:
-    """The addresses of a view's lowest and highest byte."""
-
-    def emit(context: Any, builder: Any, value: Any) -> Any:
-        parts = Parts.of(builder, view, value)
-        low = builder.ptrtoint(parts.data, I64)
-        high = builder.add(low, I64(view.itemsize - 1))
-        for length, stride in zip(parts.shape, parts.strides):
-            reach = builder.mul(builder.sub(length, I64(1)), stride)
-            down = smaller(builder, reach, I64(0))
-            low, high = builder.add(low, down), builder.add(high, builder.sub(reach, down))
-        return cgutils.pack_array(builder, [low, high])
-
-    return types.UniTuple(types.int64, 2), emit
+#: Two arrays of the highest rank that NumPy allows.
+_MOST_AXES = 128
 
 
-@primitive
-def _axes(view: Any) -> Definition:
-    """Each axis's length and stride in turn, on the stack, so that one kernel serves every rank."""
-
-    def emit(context: Any, builder: Any, value: Any) -> Any:
-        parts = Parts.of(builder, view, value)
-        items = cgutils.pack_array(
-            builder, [x for axis in zip(parts.shape, parts.strides) for x in axis], I64
-        )
-        data = stack_bytes(builder, 16 * view.ndim)
-        builder.store(items, builder.bitcast(data, items.type.as_pointer()))
-        return Parts(data, [I64(2 * view.ndim)], [I64(8)]).join(builder)
-
-    return (ViewType(types.int64, 1, False), emit) if 2 * view.ndim <= _MOST_AXES else None
+def extent(shape: Sequence[Any], strides: Sequence[Any], itemsize: int) -> tuple[Any, Any]:
+    """The offsets of an array's lowest and highest byte."""
+    reaches = [(length - 1) * stride for length, stride in zip(shape, strides)]
+    return sum(smaller(r, 0) for r in reaches), sum(larger(r, 0) for r in reaches) + (itemsize - 1)
 
 
-@kernel
+def is_nested(shape: Sequence[Any], strides: Sequence[Any], itemsize: int) -> Any:
+    """Whether each axis steps over all that the shorter-strided axes span, or there is no item."""
+    axes, nested = [(length - 1, larger(stride, -stride)) for length, stride in zip(shape, strides)], []
+    for i, (steps, stride) in enumerate(axes):
+        inner = [select(other <= stride, count * other, 0) for count, other in axes[:i] + axes[i + 1 :]]
+        nested.append((steps == 0) | (stride >= sum(inner) + itemsize))
+    return all_of(nested) | negated(all_of(length > 0 for length in shape))
+
+
+@kernel(lazy=True)
 def _reachable(first: Integers, second: Integers, distance: int, slack: int) -> bool:
     """Whether steps along the given axes can add up to between `distance` - `slack` and `distance`.
 
@@ -88,49 +74,33 @@ def _reachable(first: Integers, second: Integers, distance: int, slack: int) -> 
     return level == count
 
 
-@kernel(inline=True)
-def overlaps(a: View, b: View) -> bool:
+def _axes(grid: Grid) -> Grid:
+    """Each axis's length and stride in turn, so that one kernel serves every rank."""
+    words = [word for axis in zip(grid.shape, grid.strides) for word in axis]
+    return Grid(Memory.at(stored_words(words), INT64), [len(words)], [8])
+
+
+@traceable
+def overlaps(a: Any, b: Any) -> Truth:
     """Whether two views share a byte. Interleaved blocks of one matrix do not."""
-    (a_low, a_high), (b_low, b_high) = _extent(a), _extent(b)
-    near = (a_high >= b_low) & (b_high >= a_low) & (a.size > 0) & (b.size > 0)
-    return near and _reachable(_axes(a), _axes(b), b_high - a_low, a.itemsize + b.itemsize - 2)
+    (a_low, a_high), (b_low, b_high) = (
+        [x.address + offset for offset in extent(x.shape, x.strides, x.itemsize)] for x in (a, b)
+    )
+    shared, filled = Variable(False), all_of(length > 0 for length in (*a.shape, *b.shape))
+    with when((a_high >= b_low) & (b_high >= a_low) & filled, likely=False):
+        shared.value = call(_reachable, _axes(a), _axes(b), b_high - a_low, a.itemsize + b.itemsize - 2)
+    return shared.value
 
 
-@primitive
-def _nested(view: Any) -> Definition:
-    """Whether each axis steps over all that the shorter-strided axes span."""
-
-    def emit(context: Any, builder: Any, value: Any) -> Any:
-        parts = Parts.of(builder, view, value)
-        steps = [builder.sub(length, I64(1)) for length in parts.shape]
-        strides = [builder.neg(smaller(builder, stride, builder.neg(stride))) for stride in parts.strides]
-        nested = cgutils.true_bit
-        for i in range(view.ndim):
-            span = I64(view.itemsize)
-            for j in set(range(view.ndim)) - {i}:
-                inner = builder.icmp_signed("<=", strides[j], strides[i])
-                span = builder.add(span, builder.select(inner, builder.mul(steps[j], strides[j]), I64(0)))
-            single = builder.icmp_signed("==", steps[i], I64(0))
-            nested = builder.and_(nested, builder.or_(single, builder.icmp_signed(">=", strides[i], span)))
-        return nested
-
-    return types.boolean, emit
-
-
-@kernel(inline=True)
-def repeats(view: View) -> bool:
+@traceable
+def repeats(view: Any) -> Truth:
     """Whether two of a view's items may share memory, as those of a broadcast view do."""
-    return (not _nested(view)) & (view.size > 0)
-
-
-@kernel
-def _repeats(out: View) -> bool:
-    return repeats(out)
+    return negated(is_nested(view.shape, view.strides, view.itemsize))
 
 
 def check_apart(out: Array, label: str = "out", /, **inputs: Array) -> None:
     """The same checks from Python, for an output that reaches its kernel only in pieces."""
-    if not out.flags.forc and _repeats(out):
+    if not (out.flags.forc or is_nested(out.shape, out.strides, out.itemsize)):
         raise InputError(f"{label} must not overlap itself, got strides {out.strides}")
     for name, array in inputs.items():
         if np.shares_memory(out, array):

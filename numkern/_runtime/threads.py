@@ -8,6 +8,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
+from numkern._compile.decorators import by_type
 from numkern._compile.target import numba_threads
 
 Result = TypeVar("Result")
@@ -15,6 +16,8 @@ Result = TypeVar("Result")
 MAX_THREADS = 1024
 #: Nanoseconds of work that repay waking one more thread.
 _WORTH_A_THREAD = 200_000
+#: Shorter work stays on one thread by default.
+WORTH_SHARING = 2 * _WORTH_A_THREAD
 #: Python sees Ctrl-C only between tasks, so none should take longer than this many nanoseconds.
 LONGEST_TASK = 50_000_000
 
@@ -42,6 +45,14 @@ def checked_threads(threads: int | None) -> int:
     return operator.index(threads)
 
 
+def thread_limit(threads: int | None) -> int:
+    """A `threads` argument as traced code takes it: -1 for None. In compiled code it is 0, for no Python."""
+    return checked_threads(threads) or -1
+
+
+by_type(lambda threads: lambda threads: 0, thread_limit)
+
+
 def _allowed() -> int:
     """The most threads by default. Dask and joblib limit their workers through `OMP_NUM_THREADS`."""
     outermost = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
@@ -52,7 +63,7 @@ def _allowed() -> int:
 def team(threads: int | None, nanoseconds: float) -> int:
     """How many threads to use on work of about this duration."""
     if threads is None:
-        if nanoseconds < 2 * _WORTH_A_THREAD:
+        if nanoseconds < WORTH_SHARING:
             return 1
         return min(_allowed(), int(nanoseconds / _WORTH_A_THREAD))
     return checked_threads(threads)

@@ -12,7 +12,7 @@ from typing import Any
 from numba.core import cgutils
 
 from numkern._simd.complexes import Number, from_parts, is_complex, parts
-from numkern._simd.tracing import Traced, current, is_traced, traced, width_of
+from numkern._simd.tracing import Traced, current, is_traced, smaller, traced, width_of
 
 
 class Variable:
@@ -86,15 +86,15 @@ def while_(condition: Callable[[], Any]) -> Iterator[None]:
     builder.position_at_end(after)
 
 
-def span(start: Any, stop: Any = None, step: int = 1) -> Iterator[Any]:
-    """`range`, for bounds that may be traced."""
+def span(start: Any, stop: Any = None, step: Any = 1) -> Iterator[Any]:
+    """`range`, for bounds that may be traced. A traced step must be positive."""
     if stop is None:
         start, stop = 0, start
-    if not is_traced(start, stop):
+    if not is_traced(start, stop, step):
         yield from range(start, stop, step)
         return
     counter = Variable(start)
-    with while_(lambda: counter.value < stop if step > 0 else counter.value > stop):
+    with while_(lambda: counter.value < stop if is_traced(step) or step > 0 else counter.value > stop):
         index = counter.value
         yield index
         counter.value = index + step
@@ -105,13 +105,23 @@ def backwards(start: Any, stop: Any = None) -> Iterator[Any]:
     return span(start - 1, -1, -1) if stop is None else span(stop - 1, start - 1, -1)
 
 
+def panels(length: Any, width: Any) -> Iterator[tuple[Any, Any]]:
+    """The start and stop of each piece of ``span(length)``."""
+    for start in span(0, length, width):
+        yield start, smaller(start + width, length)
+
+
 def first_of(*cases: tuple[Any, Callable[[], Any]]) -> None:
     """Run the action of the first case whose condition holds. What cannot hold is not traced."""
     if not cases:
         return
     condition, action = cases[0]
     if not isinstance(condition, Traced):
-        return action() if condition else first_of(*cases[1:])
+        if condition:
+            action()
+        else:
+            first_of(*cases[1:])
+        return
     with _end_block().if_else(condition.value) as (then, otherwise):
         with then:
             action()

@@ -117,13 +117,13 @@ def splat(builder: Any, scalar: Any, width: int) -> Any:
 
 
 def transposed(builder: Any, rows: list[Any]) -> list[Any]:
-    """Swap ever larger off-diagonal blocks of a square whose side is a power of two."""
-    side, singles = len(rows), rows[0].type.element == ir.FloatType()
+    """Transpose each square of a power of two of rows, by swapping ever larger off-diagonal blocks."""
+    side, lanes, singles = len(rows), rows[0].type.count, rows[0].type.element == ir.FloatType()
     for bit in (1 << level for level in range(side.bit_length() - 1)):
-        upper = [side + j - bit if j & bit else j for j in range(side)]
+        upper = [lanes + j - bit if j & bit else j for j in range(lanes)]
         lower = [lane + bit for lane in upper]
         if singles and bit == 1:  # one instruction can only interleave them, which mixes up rows 1 and 2 of 4
-            upper = [j & -4 | j >> 1 & 1 | side * (j & 1) for j in range(side)]
+            upper = [j & -4 | j >> 1 & 1 | lanes * (j & 1) for j in range(lanes)]
             lower = [lane + 2 for lane in upper]
         rows = [
             pick(builder, rows[i & ~bit], rows[i | bit], lower if i & bit else upper) for i in range(side)

@@ -281,9 +281,12 @@ def turn_singles(target: Any, source: Any) -> Definition:
     return types.none, emit
 
 
-def _prefetch(builder: Any, view: Any, offset: Any) -> None:
-    address = builder.gep(builder.extract_value(view, 0), [offset])
+def fetch_line(builder: Any, address: Any) -> None:
     call_llvm(builder, "prefetch", [address.type], ir.VoidType(), [address, I32(0), I32(3), I32(1)])
+
+
+def _prefetch(builder: Any, view: Any, offset: Any) -> None:
+    fetch_line(builder, builder.gep(builder.extract_value(view, 0), [offset]))
 
 
 @primitive

@@ -10,12 +10,12 @@ import contextvars
 import functools
 import operator
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from llvmlite import ir
 
-from numkern._compile.primitives import F64, I32, I64
+from numkern._compile.primitives import F64, I64, call_llvm
 from numkern._simd.lanes import ARITHMETIC, COMPARISONS, UNARY, instruction, intrinsic, keep_larger, splat
 
 BIT = ir.IntType(1)
@@ -31,6 +31,10 @@ class Trace:
         #: Variables that were assigned since the last branch, and the count of branches.
         self.assigned: dict[Any, None] = {}
         self.epoch = 0
+        #: Where the blocks that were taken from the heap are listed, in a function that frees them.
+        self.heap: Any = None
+        #: The most threads for a long step: -1 leaves it to the default, and 0 never calls on Python.
+        self.threads: Any = 0
 
 
 _current: contextvars.ContextVar[Trace] = contextvars.ContextVar("trace")
@@ -65,8 +69,16 @@ class Traced:
     real = property(conjugate)
     imag = property(lambda self: traced(0.0, self.width))
 
+    if TYPE_CHECKING:  # these are defined below, from the table of instructions
 
-def _typed(element: Any, width: int) -> Any:
+        def _operator(self, other: Any = None) -> Any: ...
+
+        __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = __rtruediv__ = _operator
+        __and__ = __or__ = __xor__ = __lshift__ = __rshift__ = __neg__ = __invert__ = __abs__ = _operator
+        __lt__ = __le__ = __gt__ = __ge__ = _operator
+
+
+def typed(element: Any, width: int) -> Any:
     return ir.VectorType(element, width) if width else element
 
 
@@ -81,11 +93,11 @@ def traced(x: Any, width: int = 0, element: Any = None) -> Traced:
     element = element or _element_of(x)
     if not isinstance(x, Traced):
         number = element(float(x) if element == F64 else int(x))
-        return Traced(_typed(element, width)([number] * width) if width else number)
+        return Traced(typed(element, width)([number] * width) if width else number)
     builder = current().builder
     if x.element != element:
         convert = builder.sitofp if x.element == I64 else builder.uitofp if element == F64 else builder.zext
-        x = Traced(convert(x.value, _typed(element, x.width)))
+        x = Traced(convert(x.value, typed(element, x.width)))
     return Traced(splat(builder, x.value, width)) if width and not x.width else x
 
 
@@ -131,6 +143,8 @@ def select(condition: Any, a: Any, b: Any) -> Any:
     """`a` where `condition` holds, else `b`."""
     if not isinstance(condition, Traced):
         return a if condition else b
+    if a is b and not isinstance(a, float):  # what is known stays known
+        return a
     mask = traced(condition, width_of(a, b))
     return emit(lambda builder, x, y: builder.select(mask.value, x, y), traced(a, mask.width), b)
 
@@ -145,6 +159,10 @@ def all_of(conditions: Iterable[Any]) -> Any:
     unknown = [condition for condition in listed if isinstance(condition, Traced)]
     known = all(condition for condition in listed if not isinstance(condition, Traced))
     return functools.reduce(operator.and_, unknown) if known and unknown else known
+
+
+def any_of(conditions: Iterable[Any]) -> Any:
+    return negated(all_of(map(negated, conditions)))
 
 
 def larger(a: Any, b: Any) -> Any:
@@ -174,24 +192,16 @@ def copysign(size: Any, sign: Any) -> Traced:
 
 
 def to_bits(x: Traced) -> Traced:
-    return Traced(current().builder.bitcast(x.value, _typed(I64, x.width)))
+    return Traced(current().builder.bitcast(x.value, typed(I64, x.width)))
 
 
 def from_bits(x: Traced) -> Traced:
-    return Traced(current().builder.bitcast(x.value, _typed(F64, x.width)))
+    return Traced(current().builder.bitcast(x.value, typed(F64, x.width)))
 
 
 def to_integer(x: Traced) -> Traced:
     """A whole double below 2⁵¹ as an integer, by an addition, since few CPUs convert in lanes."""
     return to_bits(x + 1.5 * 2.0**52) - 0x4338000000000000
-
-
-def lane(x: Any, number: Any) -> Any:
-    """One lane of `x`. A scalar is the same in all."""
-    if not width_of(x):
-        return x
-    index = number.value if isinstance(number, Traced) else I32(number)
-    return Traced(current().builder.extract_element(x.value, index))
 
 
 def lane_bits(mask: Traced) -> Traced:
@@ -201,9 +211,29 @@ def lane_bits(mask: Traced) -> Traced:
     return Traced(builder.zext(bits, I64))
 
 
+def first_lane(mask: Traced) -> Traced:
+    """The number of the first lane in which `mask` holds. There must be one."""
+    return Traced(current().builder.cttz(lane_bits(mask).value, BIT(1)))
+
+
+def largest_lane(x: Traced) -> Traced:
+    """Of integers."""
+    if not x.width:
+        return x
+    return Traced(call_llvm(current().builder, "vector.reduce.smax", [x.value.type], I64, [x.value]))
+
+
 def any_lane(mask: Any) -> Any:
     return lane_bits(mask) != 0 if width_of(mask) else mask
 
 
 def lane_numbers(width: int) -> Traced:
     return Traced(ir.VectorType(I64, width)(list(range(width))))
+
+
+def opaque(number: Any) -> Traced:
+    """An integer that the optimiser cannot see, so that it unrolls no loop over it."""
+    if isinstance(number, Traced):
+        return number
+    nothing = ir.InlineAsm(ir.FunctionType(I64, [I64]), "", "=r,0")
+    return Traced(current().builder.call(nothing, [I64(number)]))

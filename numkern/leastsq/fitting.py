@@ -5,7 +5,7 @@ import functools
 import numpy as np
 from numpy.typing import ArrayLike
 
-from numkern._dense.product.routes import multiply_fused
+from numkern._dense.product.matrices import multiply_fused
 from numkern._dense.product.tiled import DEDUCT
 from numkern._runtime.inputs import FLOAT64, Array
 from numkern.leastsq.solving.rule import Request, solve_as_needed, solve_sums

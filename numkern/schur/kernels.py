@@ -11,7 +11,7 @@ import numpy as np
 
 from numkern._compile.decorators import kernel
 from numkern._dense.batched import GROUP, factor_group, substitute_group
-from numkern._dense.product.routes import multiply_fused
+from numkern._dense.product.matrices import multiply_fused
 from numkern._dense.product.tiled import ADD, ASSIGN, SUBTRACT
 from numkern._dense.product.unrolled import FIXED_LIMIT, fixed_product
 from numkern._simd.lanes import Shape, full, select

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable
+from dataclasses import astuple, dataclass
 from typing import Annotated, Any
 
 from numkern._compile.decorators import jittable, kernel
@@ -11,12 +12,11 @@ from numkern._runtime.inputs import FLOAT64, Array, converted, integer, output
 from numkern._simd.lanes import Shape
 from numkern._simd.tile import fitted_tiles
 from numkern._simd.views import View, as_column, as_given, dense, is_dense, sized, strided
-from numkern.smallblas.operands import OPS, check_memory, mode_of
+from numkern.smallblas.operands import check_memory, mode_of
 from numkern.smallblas.products import matmul, matvec
 
 Product = Callable[[Any, Any, Array], None]
 
-_PREFIX = "product_"
 _WRONG_SHAPES = "a, b and out must have shapes {}, got {}"
 
 
@@ -37,11 +37,36 @@ def _in_any_layout(c: View, a: View, b: View, mode: int, tiles: tuple[Shape, Sha
         fixed_product(c, a, b, mode, tiles, False)
 
 
+@dataclass(frozen=True, eq=False)
+class _Fixed:
+    """The product of one size, where an `n` of 0 stands for a vector."""
+
+    m: int
+    k: int
+    n: int
+    op: str
+    transpose_a: bool
+    __name__ = "a fixed product"
+
+    @property
+    def shapes(self) -> tuple[tuple[int, ...], ...]:
+        m, k, n, rank = self.m, self.k, self.n, 2 if self.n else 1
+        return (k, m) if self.transpose_a else (m, k), (k, n)[:rank], (m, n)[:rank]
+
+    def __call__(self, a: Any, b: Any, out: Array) -> None:
+        a, b, out = converted(a, FLOAT64, "a"), converted(b, FLOAT64, "b"), output(out, FLOAT64, "out")
+        if (a.shape, b.shape, out.shape) != self.shapes:
+            raise InputError(_WRONG_SHAPES, self.shapes, (a.shape, b.shape, out.shape))
+        (matmul if self.n else matvec)(a.T if self.transpose_a else a, b, out, self.op)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _fixed, astuple(self)
+
+
 @functools.cache
 def _fixed(m: int, k: int, n: int, op: str, transpose_a: bool) -> Product:
-    """The function for one size, where an `n` of 0 stands for a vector."""
-    mode, rank = mode_of(op), 2 if n else 1
-    shapes = (k, m) if transpose_a else (m, k), (k, n)[:rank], (m, n)[:rank]
+    product, mode, rank = _Fixed(m, k, n, op, transpose_a), mode_of(op), 2 if n else 1
+    shapes = product.shapes
     tiles = fitted_tiles(m, n) if n else fitted_tiles(1, m) if transpose_a else fitted_tiles(m, 1)
 
     def compiled(
@@ -57,22 +82,7 @@ def _fixed(m: int, k: int, n: int, op: str, transpose_a: bool) -> Product:
         else:
             fixed_product(as_column(result), left, as_column(right), mode, tiles, False)
 
-    def product(a: Any, b: Any, out: Array) -> None:
-        a, b, out = converted(a, FLOAT64, "a"), converted(b, FLOAT64, "b"), output(out, FLOAT64, "out")
-        if (a.shape, b.shape, out.shape) != shapes:
-            raise InputError(_WRONG_SHAPES, shapes, (a.shape, b.shape, out.shape))
-        (matmul if n else matvec)(a.T if transpose_a else a, b, out, op)
-
-    product.__qualname__ = f"{_PREFIX}{m}_{k}_{n}_{mode}_{transpose_a:d}"
     return jittable(compiled, bind=True)(product)
-
-
-def __getattr__(name: str) -> Product:
-    """Find a product by its qualified name, which is how functions are pickled."""
-    if not name.startswith(_PREFIX):
-        raise AttributeError(name)
-    m, k, n, mode, transpose_a = map(int, name.removeprefix(_PREFIX).split("_"))
-    return _fixed(m, k, n, OPS[mode], bool(transpose_a))
 
 
 def _size(value: Any, name: str) -> int:

@@ -120,10 +120,9 @@ def test_a_numba_without_the_hooks_runs_uncached(env):
 def test_specialisations_cached_by_separate_processes_stay_apart(env):
     code = """
         import numpy as np
-        from numkern.smallblas.shaped import shaped_kernel
+        from numkern.smallblas import matmul
         for n in {}:
-            a, c = np.ones((1, n, n)), np.zeros((1, n, n))
-            shaped_kernel(n, n, n, 0, *[a.strides[1:]] * 3)(c, a, a, 0)
+            c = matmul(*np.ones((2, 1000, n, n)))
             print(c.min(), end=" ")
     """
     assert [run_python(code.format(sizes), env=env) for sizes in ([4], [8], [4, 8])] == [

@@ -6,12 +6,13 @@ import pytest
 from numba.core.errors import TypingError
 
 from numkern import hessenberg, smallblas, spectral
+from numkern._simd import traceable
 
 
 def test_shapes_and_overlap_are_checked():
     multiply = numba.njit(lambda a, b, out, op: smallblas.matmul(a, b, out, op=op))
     a, b = np.ones((2, 3)), np.ones((3, 3))
-    with pytest.raises(ValueError, match="cannot multiply"):
+    with pytest.raises(ValueError, match="must have shapes"):
         multiply(a, a, b, "=")
     with pytest.raises(ValueError, match="out must have shape"):
         multiply(a, b, b.copy(), "=")
@@ -44,8 +45,10 @@ def test_types_are_checked_when_the_caller_compiles(call, message):
         numba.njit(call)(np.eye(2))
 
 
-def test_layouts_and_dtypes_share_one_compilation():
+def test_layouts_share_one_compilation():
     a = np.ones((6, 6))
-    for other in a, a.T, a[::-1, ::-1], np.broadcast_to(1.0, (6, 6)), a.astype(np.float32), a.astype(int):
+    smallblas.matmul(a, a)
+    known = len(traceable._kernels)
+    for other in a.T, a[::-1, ::-1], np.broadcast_to(1.0, (6, 6)), a.astype(">f8"):
         assert smallblas.matmul(other, other)[0, 0] == 6
-    assert len(smallblas.stacks.any_products.signatures) == 1
+    assert len(traceable._kernels) == known

@@ -9,7 +9,7 @@ from tests.support import AVX2, TUNED_NUMBA, needs_avx2, run_python
 
 pytestmark = needs_avx2
 
-UNFUSED = ["_horner", "_four", "sweep", "flat_product", "shaped"]
+UNFUSED = ["_horner", "_four", "sweep", "_by_rows", "shaped"]
 FUSED = ["fused sweep", "add_pairwise", "add_exactly", "_dot", "_by_strips"]
 
 
@@ -19,22 +19,22 @@ def assembly(tmp_path_factory):
         import json
         import numpy as np
         from numkern import leastsq, ortho, smallblas, spectral
-        from numkern._dense.product.gemv import flat_product
-        from numkern._dense.product.routes import multiply_fused
+        from numkern._dense.product.gemv import _by_rows
+        from numkern._dense.product.matrices import multiply_fused
         from numkern._dense.product.tiled import sweep
         from numkern.leastsq.summing.blocks import add_exactly, add_pairwise
         from numkern.ortho.dot import _dot
         from numkern.ortho.strips import _by_strips
-        from numkern.smallblas.shaped import shaped_kernel
+        from numkern._simd.traceable import _kernels
         from numkern.smallblas.tiles import _four
         from numkern.spectral.evaluate import _horner
 
         a, big = np.eye(4), np.eye(32)
-        spectral.horner([1], [1]), smallblas.mmm_1x4(a[0], a, np.empty(4)), smallblas.matmul(a, a)
-        multiply_fused(a.copy(), a, a, 0), ortho.dot_widen(*a[:2].astype("f4"))
+        spectral.horner([1], [1]), smallblas.mmm_1x4(a[0], a, np.empty(4)), smallblas.matmul(big, big)
+        multiply_fused(big.copy(), big, big, 0), ortho.dot_widen(*a[:2].astype("f4"))
         ortho.orthonormalize_col(np.ones(4), a[:, :1])
-        shaped = shaped_kernel(32, 32, 32, 0, *[big.strides] * 3)
-        shaped(big.copy(), big, big, 0)
+        smallblas.matmul(big[0], np.ones((32, 99))), smallblas.matmul(*np.ones((2, 99, 32, 32)))
+        shaped = list(_kernels.values())[-1]
         for summation in "pairwise", "double-double":
             leastsq.NormalEquations(1, 1, summation).gram
 

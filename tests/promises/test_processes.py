@@ -46,6 +46,7 @@ LONG_CALLS = {
     "each": "spectral.each(spectral.Run(1, 1, np.ones(n * 100)), np.zeros(n * 500), threads=1)",
     "render": "spectral.render(spectral.Run(1, 1, np.ones(n * 100)), 8000, n * 500)",
     "matmul": "smallblas.matmul(ones( (n, 20 * n)), ones( (20 * n, n)))",
+    "solve_spd": "smallblas.solve_spd(np.eye(n // 2), ones((n // 2, 6 * n)), threads=1)",
     "lstsq": "leastsq.lstsq(ones( (n * 10**4, 200)), ones( n * 10**4), ridge=1e9)",
     "reduce": "hessenberg.reduce(np.random.default_rng(0).random((n, n)))",
     "solve_shifted": "hessenberg.solve_shifted(np.eye(n), np.zeros(2 * n), np.ones(n), threads=1)",

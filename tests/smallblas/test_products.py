@@ -11,8 +11,10 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import mutually_broadcastable_shapes
 
 from numkern import smallblas
-from numkern.smallblas import fixed_matmul, fixed_matvec, matmul, matvec, stacks
+from numkern._simd import traceable
+from numkern.smallblas import fixed_matmul, fixed_matvec, matmul, matvec
 from tests.layouts import LAYOUTS, sliced
+from tests.routes import route_taken
 from tests.smallblas.plain import plain_product
 from tests.support import TUNED_NUMBA, assert_same_bits
 
@@ -106,60 +108,68 @@ def test_large_float32_and_scattered_operands_have_the_plain_bits(rng, shapes):
 
 @pytest.mark.parametrize(
     ("size", "orders", "op"),
-    [((2053, 3, 3), "CCC", "="), ((2051, 7, 16), "FCC", "+="), ((5, 9, 2050), "CFC", "-=")],
+    [((2053, 3, 3), "CCC", "="), ((2051, 4, 1), "FCC", "+="), ((2, 3, 2050), "CFC", "-=")],
 )
-def test_a_busy_long_product_is_cut_into_blocks_with_the_same_bits(rng, monkeypatch, size, orders, op):
-    monkeypatch.setattr(stacks, "_REPAYS_COMPILING", 0.0)
+def test_a_long_product_is_a_stack_of_rows_with_the_same_bits(rng, size, orders, op):
     m, k, n = size
     a, b, c = (np.array(rng.normal(size=s), order=o) for s, o in zip(((m, k), (k, n), (m, n)), orders))
     expected = plain_product(a, b, c, op)
-    for _ in range(1000):
-        assert_same_bits(matmul(a, b, c.copy(), op), expected)
-    route = stacks.route(m, k, n, OPS.index(op), c.strides, a.strides, b.strides)
-    assert route.kernel_for(1) == route._in_blocks
-    if k == n:  # only the rows that are left over from the blocks overlap
-        both = np.zeros((2 * m - 1, n))
-        with pytest.raises(ValueError, match="overlap"):
-            matmul(both[:m], b, both[m - 1 :])
+    assert route_taken(lambda: matmul(a, b, c, op)) == ("long", True)
+    assert_same_bits(c, expected)
 
 
 @pytest.mark.parametrize(
-    ("size", "layouts", "op"),
+    ("size", "layouts", "op", "route"),
     [
-        ((2, 3, 3), "CCC", "+="),
-        ((4, 4, 4), "TTC", "="),
-        ((3, 3, 3), "CTT", "-="),
-        ((9, 3, 9), "TCC", "-="),
-        ((5, 7, 3), "CTC", "="),
-        ((9, 9, 1), "CCC", "+="),
-        ((9, 5, 1), "TCC", "="),
-        ((6, 6, 1), "CCC", "="),
-        ((1, 5, 7), "CTC", "="),
-        ((31, 2, 17), "SSS", "+="),
-        ((19, 11, 1), "CSS", "-="),
-        ((1, 3, 1), "SCS", "="),
-        ((13, 6, 83), "CTC", "+="),
-        ((45, 17, 5), "TCT", "="),
+        ((2, 3, 3), "CCC", "+=", "lanes"),
+        ((4, 4, 4), "TTC", "=", "lanes"),
+        ((3, 3, 3), "CTT", "-=", "lanes"),
+        ((9, 5, 1), "TCC", "=", "lanes"),
+        ((1, 3, 1), "SCS", "=", "lanes"),
+        ((9, 3, 9), "TCC", "-=", "shaped"),
+        ((5, 7, 3), "CTT", "=", "shaped"),
+        ((31, 2, 17), "SSS", "+=", "shaped"),
+        ((19, 11, 1), "TSS", "-=", "shaped"),
+        ((13, 6, 31), "CTC", "+=", "shaped"),
     ],
 )
-def test_a_busy_shape_gets_its_own_kernel_with_the_same_bits(rng, monkeypatch, size, layouts, op):
-    monkeypatch.setattr(stacks, "_REPAYS_COMPILING", 0.0)
+def test_a_busy_shape_gets_its_own_kernel_with_the_same_bits(rng, size, layouts, op, route):
     (m, k, n), laid = size, {"C": np.array, "T": transposed, "S": sliced}
-    shapes = ((min(4000, 10**6 // (m * k * n)), *shape) for shape in ((m, k), (k, n), (m, n)))
+    shapes = ((2003, *shape) for shape in ((m, k), (k, n), (m, n)))
     a, b, out = (laid[layout](rng.normal(size=shape)) for layout, shape in zip(layouts, shapes))
-    route = stacks.route(m, k, n, OPS.index(op), *(x.strides[1:] for x in (out, a, b)))
-    for _ in range(60):
-        expected = plain_product(a, b, out, op)
-        assert_same_bits(matmul(a, b, out, op), expected)
-    assert route.kernel_for(1) is not stacks.any_products
-    expected = plain_product(a[:1], b, out, op)
-    assert_same_bits(matmul(a[:1], b, out, op), expected)
+    expected = plain_product(a, b, out, op)
+    assert route_taken(lambda: matmul(a, b, out, op)) == (route, True)
+    assert_same_bits(out, expected)
 
 
-def test_many_shapes_met_once_compile_nothing(monkeypatch):
-    monkeypatch.setattr(stacks, "shaped_kernel", lambda *key: pytest.fail(f"compiled {key}"))
+@pytest.mark.parametrize(
+    "shapes",
+    [
+        ((700, 1, 3, 3), (2, 3, 3)),
+        ((1001, 6, 5), (5, 7)),
+        ((3, 3), (2, 1, 301, 3, 2)),
+        ((9, 1, 1, 4), (40, 4, 3)),
+    ],
+)
+def test_busy_broadcasts_have_the_plain_bits(rng, shapes):
+    a, b = (rng.normal(size=shape) for shape in shapes)
+    assert_same_bits(matmul(a, transposed(b), threads=3), plain_product(a, b, a @ b, "="))
+
+
+def test_many_shapes_met_once_share_a_few_kernels():
+    before = len(traceable._kernels)
     for m, k, n in np.ndindex(8, 8, 8):
-        assert matmul(np.ones((100, m + 10, k + 1)), np.ones((100, k + 1, n + 1)))[-1, -1, -1] == k + 1
+        assert matmul(np.ones((100, m + 1, k + 1)), np.ones((100, k + 1, n + 1)))[-1, -1, -1] == k + 1
+    assert len(traceable._kernels) - before <= 4
+
+
+def test_a_repeated_call_never_compiles():
+    a = np.ones((40, 5, 5))
+    matmul(a, a)
+    with numba.core.event.install_recorder("numba:compiler_lock") as recorder:
+        for _ in range(20_000):
+            matmul(a, a)
+    assert not recorder.buffer
 
 
 def test_assignment_never_reads_out_and_sums_start_at_positive_zero():
@@ -226,7 +236,7 @@ def test_float32_matrices_inside_njit(rng, shape):
     expected = plain_product(a.astype(float), x[:, None], y[:, None], "-=")
     for layout in np.array, np.asfortranarray, sliced:
         assert_same_bits(compiled_matvec(layout(a), x, y.copy()), expected[:, 0])
-    with pytest.raises(ValueError, match="cannot multiply"):
+    with pytest.raises(ValueError, match="must have shapes"):
         compiled_matvec(a, np.r_[x, 1], y)
 
 

@@ -41,10 +41,17 @@ def test_extreme_scales(rng, scale):
 def test_a_failing_matrix_is_named(rng, n):
     a = definite(rng, 5, 20, n)
     a[3, 17], a[4, 2] = np.full((n, n), 2.0), -np.eye(n)
-    with pytest.raises(np.linalg.LinAlgError, match=r"at index \(3, 17\) is not positive definite"):
+    with pytest.raises(
+        np.linalg.LinAlgError, match=r"at index \(3, 17\) is not positive definite"
+    ) as refusal:
         cholesky(a, threads=3)
-    a[1, 6, 2, 0] += 1e-5
-    with pytest.raises(ValueError, match=r"symmetric, got .* at index \(1, 6, 2, 0\)"):
+    assert refusal.value.index == (3, 17)
+    factors = cholesky(a, errors="nan")
+    assert np.argwhere(np.isnan(factors).any(axis=(2, 3))).tolist() == [[3, 17], [4, 2]]
+    assert np.isnan(factors[3, 17]).all()
+    assert_same_bits(factors[3, :17], cholesky(a[3, :17]))
+    a[1, 6, 2, 0] += 0.011 * np.sqrt(a[1, 6, 2, 2] * a[1, 6, 0, 0])
+    with pytest.raises(ValueError, match=r"symmetric, got .* at index \(1, 6, 2, 0\).*np.tril"):
         solve_spd(a, np.ones(n))
     with pytest.raises(np.linalg.LinAlgError, match="overflows"):
         solve_spd(1e-300 * a[0], np.full(n, 1e300))
@@ -52,7 +59,53 @@ def test_a_failing_matrix_is_named(rng, n):
 
 def test_refusals_in_compiled_code():
     with pytest.raises(np.linalg.LinAlgError, match="at index 1 is not positive"):
-        numba.njit(lambda a: solve_spd(a, a[0, 0]))(np.array([np.eye(2), -np.eye(2)]))
+        numba.njit(lambda a: solve_spd(a, a[0, 0], errors="raise"))(np.array([np.eye(2), -np.eye(2)]))
+
+
+def test_a_failure_inside_prange_marks_its_own_item(rng):
+    @numba.njit(parallel=True)
+    def solve_all(a, b):
+        x = np.zeros(b.shape)
+        for i in numba.prange(len(a)):
+            x[i] = solve_spd(a[i], b[i])
+        return x
+
+    a, b = definite(rng, 1000, 3), rng.normal(size=(1000, 3))
+    a[600] *= -1
+    x = solve_all(a, b)
+    assert np.flatnonzero(np.isnan(x).any(axis=1)).tolist() == [600]
+    assert_same_bits(x, solve_spd(a, b[..., None], errors="nan")[..., 0])
+
+
+@pytest.mark.parametrize("n", [4, 40])
+def test_the_lower_triangle_is_used(rng, n):
+    a = definite(rng, 9, n)
+    roots = np.sqrt(a.diagonal(axis1=1, axis2=2))
+    skewed = a + 0.009 * np.triu(roots[:, :, None] * roots[:, None], 1)
+    for given in skewed, np.tril(a):
+        assert_same_bits(cholesky(given), cholesky(np.tril(a) + np.tril(a, -1).swapaxes(1, 2)))
+    with pytest.raises(ValueError, match="symmetric"):
+        cholesky(np.triu(a))
+
+
+def test_textbook_kalman_filters_are_not_refused(rng):
+    f = np.eye(4) + np.eye(4, k=2)
+    h, p = rng.normal(size=(40, 3, 4)), np.broadcast_to(1e6 * np.eye(4), (40, 4, 4))
+    for _ in range(30):
+        p = f @ p @ f.T + 1e-3 * np.eye(4)
+        s = h @ p @ h.swapaxes(1, 2) + 0.01 * np.eye(3)
+        gain = solve_spd(s, h @ p).swapaxes(1, 2)
+        np.testing.assert_allclose(gain @ s, p @ h.swapaxes(1, 2), atol=0.02 * abs(p).max())
+        p = p - gain @ h @ p
+
+
+@pytest.mark.parametrize(("count", "n"), [(20_000, 3), (5000, 6), (300, 20), (30, 70)])
+def test_singular_matrices_are_refused_whatever_the_right_hand_side(rng, count, n):
+    x = rng.integers(-9, 10, (count, n, n - 1)).astype(float)
+    a = x @ x.swapaxes(1, 2)
+    assert np.isnan(solve_spd(a, a[..., :1], errors="nan")).all()
+    nudged = a + 1e-12 * a.max() * np.eye(n)
+    assert np.isfinite(solve_spd(nudged, np.ones(n))).all()
 
 
 def test_asymmetry_from_rounding_is_accepted(rng):

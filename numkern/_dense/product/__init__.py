@@ -1,1 +1,1 @@
-"""Matrix products. `routes` chooses among the kernels of the other modules."""
+"""Matrix products. `routes` chooses among the kernels, and `matrices` and `operation` are the ways in."""

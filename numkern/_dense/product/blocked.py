@@ -3,7 +3,7 @@
 import numpy as np
 
 from numkern._compile.decorators import Constant, kernel
-from numkern._dense.product.tiled import ADD, ASSIGN, CONTINUE, SUBTRACT, meet, sweep
+from numkern._dense.product.tiled import ADD, ASSIGN, CONTINUE, DEDUCT, SUBTRACT, meet, sweep
 from numkern._simd.copying import copy
 from numkern._simd.memory import load
 from numkern._simd.tile import FLAT_TILE, TALL_TILE, TILE, VECTOR
@@ -26,7 +26,7 @@ def _is_compact(rows: Matrix) -> bool:
 @kernel(inline=True)
 def _is_staged(b: Matrix, mode: int) -> bool:
     """Whether sums must wait apart from `c` between two depths."""
-    return len(b) > _DEPTH and ADD <= mode <= SUBTRACT
+    return len(b) > _DEPTH and (mode == ADD or mode == SUBTRACT)
 
 
 @kernel(inline=True)
@@ -50,22 +50,25 @@ def _blocks(
         block = c[:, j : j + columns]
         sums = strided(staging[:m, : block.shape[1]]) if staged else block
         bottom = min(m, j + columns - diagonal)
-        for p in range(0, k if bottom > 0 else 0, _DEPTH):
+        if bottom <= 0:
+            continue
+        for p in range(0, k, _DEPTH):
             source = b[p : p + depth, j : j + columns]
             panel = dense(source)
             if not (is_dense(source) and (few_rows or _is_compact(source))):
                 panel = packed[: len(source), : source.shape[1]]
                 copy(panel, source)
-            step = mode if k == depth or mode >= CONTINUE else CONTINUE if p else ASSIGN
+            step = mode if k == depth or mode == CONTINUE or mode == DEDUCT else CONTINUE if p else ASSIGN
             for i in range(0, bottom, height):
                 left, first = a[i : i + height, p : p + depth], max(0, i + diagonal - j) & -LINE
                 if columns > 2 * TILE.width and not (few_rows or _is_compact(left.T)):
                     copy(strip[: len(left), : len(source)], left)
                     left = strip[: len(left)]
                 sweep(sums[i:, first:], left, panel[:, first:], step, fused)
-        for i in range(m if staged else 0):
-            for q in range(0, block.shape[1], VECTOR.width):
-                meet(block[i:, q:], load(sums[i, q:], VECTOR), mode)
+        if staged:
+            for i in range(m):
+                for q in range(0, block.shape[1], VECTOR.width):
+                    meet(block[i:, q:], load(sums[i, q:], VECTOR), mode)
 
 
 @kernel

@@ -8,12 +8,12 @@ from numkern._dense.product.tiled import meet, start
 from numkern._simd.copying import copy
 from numkern._simd.lanes import Lanes, Shape
 from numkern._simd.memory import load, load_whole, prefetch, prefetch_span, store_whole
-from numkern._simd.tile import FLAT_TILE, SQUARE, tile_product
+from numkern._simd.tile import SQUARE, tile_product
 from numkern._simd.views import AnyMatrix, DenseMatrix, Matrix, View, dense, is_dense, reshape, scratch, sized
 from numkern._simd.workspace import LINE
 
 #: Eight sums hide the adder's latency, at the speed at which the matrix can arrive.
-ONE_ROW, TWO_ROWS, FOUR_ROWS, EIGHT_ROWS = (Shape(rows, max(WIDTH, 8 // rows)) for rows in (1, 2, 4, 8))
+ONE_ROW, TWO_ROWS, FOUR_ROWS = (Shape(rows, max(WIDTH, 8 // rows)) for rows in (1, 2, 4))
 _HALF_SQUARE = Shape(WIDTH, min(WIDTH, 4))
 #: The sums that wait in cache, and the rows that are read side by side meanwhile.
 _STAGED, _STREAMS = 16384, 4
@@ -48,7 +48,7 @@ def _turn(square: View, a: View) -> None:
 
 
 @kernel(inline=True)
-def turned_product(sums: Lanes, x: View, a: View, fused: Constant) -> Lanes:
+def _turned_product(sums: Lanes, x: View, a: View, fused: Constant) -> Lanes:
     """Add ``x @ a.T`` to a few rows of sums. Squares of `a` are transposed on the way."""
     square = scratch(WIDTH, sums.shape.width, np.float64)
     edge = a.shape[1] & -WIDTH
@@ -72,15 +72,16 @@ def _meet_either_way(c: Matrix, sums: Lanes, mode: int) -> None:
         meet(c, sums, mode)
 
 
-@kernel(inline=True)
+@kernel(lazy=True)
 def _by_rows(c: Matrix, x: Matrix, b: View, size: int, mode: int, tile: Shape, fused: Constant) -> None:
     """Add a few rows of `b` at a time to the waiting sums. The last ones meet `c` on the way."""
     staging = reshape(scratch(1, _STAGED, np.float64), (tile.rows, _STAGED // tile.rows))
     weights, stream = scratch(tile.rows, _STREAMS, np.float64), _is_stream(b, size)
     edge = b.shape[1] & -tile.width
     last = (len(b) - 1) & -_STREAMS if len(b) > 2 * _STREAMS else 0
-    for q in range(0, b.shape[1] if last else 0, tile.width):
-        store_whole(staging[:, q:], start(c[:, q:], mode, tile))
+    if last:
+        for q in range(0, b.shape[1], tile.width):
+            store_whole(staging[:, q:], start(c[:, q:], mode, tile))
     for p in range(0, last, _STREAMS):
         rows = sized(b[p:], (_STREAMS, b.shape[1]))
         for k in range(_STREAMS):
@@ -97,7 +98,7 @@ def _by_rows(c: Matrix, x: Matrix, b: View, size: int, mode: int, tile: Shape, f
         _meet_either_way(c[:, q:], tile_product(sums, x[:, last:], b[last:, q:], fused), mode)
 
 
-@kernel(inner=True)
+@kernel(lazy=True)
 def _by_columns(c: Matrix, x: DenseMatrix, a: View, mode: int, tile: Shape, fused: Constant) -> None:
     stream = _is_stream(a, a.size * a.itemsize)
     for j in range(0, len(a), tile.width):
@@ -105,16 +106,10 @@ def _by_columns(c: Matrix, x: DenseMatrix, a: View, mode: int, tile: Shape, fuse
         edge = a.shape[1] & -LINE if len(a) - j >= tile.width else 0
         for p in range(0, edge, LINE):
             _fetch(rows, p, LINE, stream, _BYTES_AHEAD)
-            sums = turned_product(sums, x[:, p:], sized(rows[:, p:], rows.shape), fused)
+            sums = _turned_product(sums, x[:, p:], sized(rows[:, p:], rows.shape), fused)
         if edge < a.shape[1]:
-            sums = turned_product(sums, x[:, edge:], a[j:, edge:], fused)
+            sums = _turned_product(sums, x[:, edge:], a[j:, edge:], fused)
         _meet_either_way(c[:, j:], sums, mode)
-
-
-@kernel(inline=True)
-def suits_flat(b: Matrix) -> bool:
-    """Sums for a few dense columns are better kept in registers."""
-    return b.shape[1] > FLAT_TILE.width if is_dense(b) else is_dense(b.T)
 
 
 @kernel

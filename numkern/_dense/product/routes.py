@@ -1,88 +1,183 @@
-"""The matrix product at every size. Each output adds its terms in ascending k, however it is blocked."""
+"""The route table: which kernel a product takes. All routes give the same bits.
 
-from collections.abc import Callable
-from typing import Any
+The first route whose condition holds is taken. Conditions compute on plain integers for a call from Python,
+and are traced for one from compiled code. A route's gain is over the one that would be taken without it,
+on one AVX-512 core, and must be at least 1.3x on inputs that users really bring.
+"""
 
-import numpy as np
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
 
-from numkern._compile.decorators import Constant, by_type, kernel
+from numkern._compile.target import WIDTH
+from numkern._dense.product import stacked
 from numkern._dense.product.blocked import blocked_product
-from numkern._dense.product.gemv import ONE_ROW, flat_product, suits_flat
-from numkern._dense.product.tiled import sweep
-from numkern._runtime.threads import is_brief, spread
-from numkern._simd.copying import copy
-from numkern._simd.tile import TILE
-from numkern._simd.views import Matrix, dense, is_dense, scratch
+from numkern._dense.product.gemv import FOUR_ROWS, ONE_ROW, TWO_ROWS, flat_product
+from numkern._dense.product.tiled import TURNED_SIDE, small_product, sweep, turned_sweep
+from numkern._dense.product.unrolled import FIXED_LIMIT
+from numkern._runtime.stacks.operation import FEWEST_SPECIALISED
+from numkern._simd.bridge import call
+from numkern._simd.flow import first_of
+from numkern._simd.grids import Grid, either
+from numkern._simd.tile import FLAT_TILE
+from numkern._simd.tracing import all_of, any_of, larger, negated, select, smaller
 
-#: Rough nanoseconds for one multiplication and addition.
-TERM_COST = 0.02
-
-#: The items of b that are multiplied where they lie, and the sides of one that is turned on the stack.
-FITS_UNPACKED, _SMALL = 104 * 104, 56
-#: Threads share one matrix in multiples of this many rows or columns.
-_GRAIN = 2 * TILE.width
-
-
-@kernel(inline=True)
-def oriented(c: Matrix, a: Matrix, b: Matrix) -> tuple[Matrix, Matrix, Matrix]:
-    """The product or its transpose, which has the same bits, so that lanes run along the output's memory."""
-    if len(c) > 1 and (c.shape[1] == 1 or (is_dense(c.T) and not is_dense(c))):
-        return c.T, b.T, a.T
-    return c, a, b
+#: The largest sizes that unroll in lanes, and the items of a stack that repay a kernel of its shape.
+_TINY, _BUSY = 4, 1 << 16
+#: The side from which one product is worth a kernel of its other sizes.
+LONG = 1024
+#: The items of b that are multiplied where they lie.
+_FITS_UNPACKED = 104 * 104
 
 
-@kernel(inline=True)
-def _multiply(c: Matrix, a: Matrix, b: Matrix, mode: int, fused: Constant) -> None:
-    """The product of any size and layout. `c` overlaps neither operand."""
-    if c.size == 0:
-        return
-    c, a, b = oriented(c, a, b)
-    if len(c) == 1 and suits_flat(b):
-        flat_product(c, a, b, mode, ONE_ROW, fused)
-    elif len(b) == 0 or (is_dense(b) and b.size <= FITS_UNPACKED):
-        sweep(c, a, dense(b), mode, fused)
-    elif max(b.shape) <= _SMALL:
-        turned = scratch(_SMALL, _SMALL, np.float64)[: len(b), : b.shape[1]]
-        copy(turned, b)
-        sweep(c, a, turned, mode, fused)
-    else:
-        blocked_product(c, a, b, mode, False, fused)
+class Job(NamedTuple):
+    """A stack of `count` products of an m × k and a k × n matrix."""
+
+    m: Any
+    k: Any
+    n: Any
+    count: Any
+    paired: bool
+    #: Whether all operands are float32 or float64.
+    floating: bool
+    #: Whether an input's stack runs along its memory, as in Fortran order.
+    scattered: Any
+    #: Whether it is one product inside compiled code.
+    in_a_loop: bool
+
+    def fits(self, limit: int) -> Any:
+        return all_of((size > 0) & (size <= limit) for size in (self.m, self.k, self.n))
+
+    @property
+    def busy(self) -> Any:
+        return (self.count > 1) & (self.count * ((self.m + self.n) * self.k + self.m * self.n) >= _BUSY)
+
+    @property
+    def suits_lanes(self) -> Any:
+        """Whether a row is too short for a register, or cannot be loaded as one."""
+        awkward = any_of([self.paired, self.scattered, self.m == 1, self.n == 1])
+        return any_of([self.fits(_TINY), all_of([awkward, self.fits(16)])])
+
+    @property
+    def unrolls_in_lanes(self) -> Any:
+        few_terms = self.m * self.k * self.n * (4 if self.paired else 1) <= 512
+        tiny = all_of([self.fits(_TINY), self.count >= FEWEST_SPECIALISED])
+        return any_of([tiny, all_of([self.suits_lanes, self.busy, few_terms])])
+
+    @property
+    def suits_shape(self) -> Any:
+        unless = any_of([self.scattered, self.unrolls_in_lanes])
+        return all_of([self.floating, self.busy, self.fits(FIXED_LIMIT), negated(unless)])
+
+    @property
+    def is_long(self) -> Any:
+        short = all_of((size > 0) & (size <= _TINY) for size in (self.k, smaller(self.m, self.n)))
+        return all_of([larger(self.m, self.n) >= LONG, short])
+
+    @property
+    def is_slight(self) -> Any:
+        """Whether the output is too small for a tile to repay its start, or a copy to float64."""
+        outputs = self.m * self.n
+        return any_of([outputs <= 2, outputs * (self.k + 2) <= (48 if self.floating else 512)])
 
 
-@kernel
-def multiply_fused(c: Matrix, a: Matrix, b: Matrix, mode: int) -> None:
-    _multiply(c, a, b, mode, True)
+class Route(NamedTuple):
+    name: str
+    condition: Callable[..., Any]
+    kernel: Callable[..., Any]
+    gain: str
+    #: Whether its kernel has m, k and n as constants, and so is compiled for them.
+    constant: Callable[[Job], Sequence[Any]] = lambda job: [False] * 3
 
 
-@kernel
-def multiply_unfused(c: Matrix, a: Matrix, b: Matrix, mode: int) -> None:
-    _multiply(c, a, b, mode, False)
-
-
-def spread_product(
-    multiply: Callable[..., None], c: Any, a: Any, b: Any, mode: int, nanoseconds: float, threads: int | None
-) -> None:
-    """Give each thread a part of the output's longer side. Each part packs the other operand again."""
-
-    def rows(i: int, j: int) -> None:
-        multiply(c[..., i:j, :], a[..., i:j, :], b, mode)
-
-    def columns(i: int, j: int) -> None:
-        multiply(c[..., i:j], a, b[..., i:j], mode)
-
-    m, n = c.shape[-2:]
-    spread(rows if m >= n else columns, max(m, n), nanoseconds, threads, _GRAIN, even=True)
-
-
-def shared_product(c: Any, a: Any, b: Any, mode: int, threads: int | None) -> None:
-    """`multiply_fused` on several threads. Compiled code runs it on one, so a driver can serve both."""
-    # Its operands are usually fresh in this core's cache, so another thread takes longer to repay.
-    if is_brief(threads, nanoseconds := TERM_COST / 2 * c.size * len(b)):
-        return multiply_fused(c, a, b, mode)
-    spread_product(multiply_fused, c, a, b, mode, nanoseconds, threads)
-
-
-by_type(
-    lambda c, a, b, mode, threads: lambda c, a, b, mode, threads: multiply_fused(c, a, b, mode),
-    shared_product,
+#: For a stack. One that takes none of these goes through `MATRIX_ROUTES` a matrix at a time.
+STACK_ROUTES = (
+    Route("shaped", lambda job: job.suits_shape, stacked.shaped, "?", lambda job: [True] * 3),
+    Route(
+        "lanes",
+        lambda job: all_of([job.count >= WIDTH, job.suits_lanes]),
+        stacked.across_lanes,
+        "?",
+        lambda job: [job.unrolls_in_lanes] * 3,
+    ),
+    Route(
+        "long",
+        lambda job: job.is_long,
+        stacked.row_by_row,
+        "?",
+        lambda job: [job.m < LONG, True, job.n < LONG],
+    ),
+    Route(
+        "scalars",
+        lambda job: any_of([all_of([job.in_a_loop, job.fits(_TINY)]), job.is_slight]),
+        stacked.in_scalars,
+        "?",
+        lambda job: [all_of([job.in_a_loop, job.fits(_TINY)])] * 3,
+    ),
 )
+
+
+def suits_gemv(b: Grid) -> Any:
+    """Sums for a few dense columns are better kept in registers."""
+    return select(b.is_dense, b.shape[1] > FLAT_TILE.width, b.T.is_dense & (b.shape[0] * b.shape[1] > 64))
+
+
+def _has_few_rows(c: Grid, b: Grid, fused: bool) -> Any:
+    """The other families' fused products are seldom skinny, and are spared the compilation."""
+    skinny = all_of([not fused, c.shape[0] <= FOUR_ROWS.rows, b.shape[0] * b.shape[1] > _FITS_UNPACKED])
+    return any_of([c.shape[0] == 1, skinny]) & suits_gemv(b)
+
+
+def _gemv(c: Grid, a: Grid, b: Grid, mode: Any, fused: bool) -> None:
+    tiles = [ONE_ROW] if fused else [ONE_ROW, TWO_ROWS, FOUR_ROWS]
+    first_of(*((c.shape[0] <= x.rows, partial(call, flat_product, c, a, b, mode, x, fused)) for x in tiles))
+
+
+def _is_in_place(b: Grid) -> Any:
+    return (b.shape[0] == 0) | (b.is_dense & (b.shape[0] * b.shape[1] <= _FITS_UNPACKED))
+
+
+def _tiled(c: Grid, a: Grid, b: Grid, mode: Any, fused: bool) -> None:
+    first_of(
+        (_is_in_place(b), partial(call, sweep, c, a, b.dense(), mode, fused)),
+        (True, partial(call, turned_sweep, c, a, b, mode, fused)),
+    )
+
+
+#: For one real float64 product that is `oriented` and not empty. Conditions take c, b and `fused`.
+MATRIX_ROUTES = (
+    Route("gemv", _has_few_rows, _gemv, "?"),
+    Route(
+        "one tile",
+        lambda c, b, _: (larger(*c.shape) <= 8) & (b.is_dense | (b.shape[0] <= 8)),
+        partial(call, small_product),
+        "?",
+    ),
+    Route("tiled", lambda c, b, _: _is_in_place(b) | (larger(*b.shape) <= TURNED_SIDE), _tiled, "?"),
+    Route(
+        "blocked",
+        lambda *_: True,
+        lambda c, a, b, mode, fused: call(blocked_product, c, a, b, mode, False, fused),
+        "",
+    ),
+)
+
+
+def oriented(c: Grid, a: Grid, b: Grid, fused: bool) -> tuple[Grid, Grid, Grid]:
+    """The product or its transpose, which has the same bits, whichever fills the lanes better."""
+
+    def turned(condition: Any) -> tuple[Grid, Grid, Grid]:
+        return either(condition, c.T, c), either(condition, b.T, a), either(condition, a.T, b)
+
+    m, n = c.shape
+    c, a, b = turned((m > 1) & select(n == 1, a.is_dense | a.T.is_dense, c.T.is_dense & ~c.is_dense))
+    if fused:
+        return c, a, b
+    (m, n), k = c.shape, b.shape[0]
+    pays = select(a.T.is_dense, k >= 2 * n, (k >= 8) & ((n == 2) | ~b.is_dense))
+    return turned(all_of([n > 1, 2 * n <= WIDTH, m > WIDTH, k * m > _FITS_UNPACKED, pays]))
+
+
+def take_route(c: Grid, a: Grid, b: Grid, mode: Any, fused: bool) -> None:
+    c, a, b = oriented(c, a, b, fused)
+    first_of(*((x.condition(c, b, fused), partial(x.kernel, c, a, b, mode, fused)) for x in MATRIX_ROUTES))

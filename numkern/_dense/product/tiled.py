@@ -1,14 +1,19 @@
 """Covering an output with register tiles, for operands that are in cache."""
 
+import numpy as np
+
 from numkern._compile.decorators import Constant, kernel
-from numkern._simd.lanes import Lanes, Shape, full
+from numkern._simd.copying import copy
+from numkern._simd.lanes import Lanes, Shape, add_product, full
 from numkern._simd.memory import load, prefetch_span, store, store_whole
 from numkern._simd.tile import FLAT_TILE, NARROW_TILE, SMALL_TILE, TALL_TILE, TILE, VECTOR, tile_product
-from numkern._simd.views import Matrix, View, dense, is_dense
+from numkern._simd.views import Matrix, View, dense, is_dense, scratch
 
-#: How a product meets its output. The first three sum from +0.0 and meet it once.
+#: What a product does to its output. The first three sum from +0.0, and then assign, add or subtract.
 #: The last two start from it, and add or subtract each term in turn.
 ASSIGN, ADD, SUBTRACT, CONTINUE, DEDUCT = range(5)
+#: The sides of a matrix that is transposed on the stack.
+TURNED_SIDE = 56
 
 #: The hardware does not foresee the next rows of an output when they are this many bytes apart.
 _FAR_APART = 2500
@@ -21,7 +26,7 @@ _CLOSE, _CLOSE_AHEAD = 256, 4096
 def start(c: View, mode: int, shape: Shape) -> Lanes:
     """What the sums of the top left tile of `c` start from."""
     sums = full(shape, 0.0)
-    if mode >= CONTINUE:
+    if mode == CONTINUE or mode == DEDUCT:
         sums = load(c, shape) * (-1.0 if mode == DEDUCT else 1.0)
     return sums
 
@@ -29,7 +34,7 @@ def start(c: View, mode: int, shape: Shape) -> Lanes:
 @kernel(inline=True)
 def meet(c: View, sums: Lanes, mode: int) -> None:
     """Finish as much of a tile as `c` has room for."""
-    if ADD <= mode <= SUBTRACT:
+    if mode == ADD or mode == SUBTRACT:
         sums = load(c, sums.shape) + sums * (1.0 if mode == ADD else -1.0)
     elif mode == DEDUCT:
         sums = 0.0 - sums
@@ -76,3 +81,22 @@ def sweep(out: Matrix, a: Matrix, b: View, mode: int, fused: Constant) -> None:
             j += FLAT_TILE.width
         for right in range(j, columns, SMALL_TILE.width):
             update_tile(c[i:, right:], a[i:], b[:, right:], mode, SMALL_TILE, fused)
+
+
+@kernel
+def turned_sweep(c: Matrix, a: Matrix, b: Matrix, mode: int, fused: Constant) -> None:
+    """`sweep` for a `b` of any layout, and of at most `TURNED_SIDE` rows and columns."""
+    turned = scratch(TURNED_SIDE, TURNED_SIDE, np.float64)[: len(b), : b.shape[1]]
+    copy(turned, b)
+    sweep(c, a, turned, mode, fused)
+
+
+@kernel
+def small_product(c: Matrix, a: Matrix, b: Matrix, mode: int, fused: Constant) -> None:
+    """With one shape of tile, for an output of about that size."""
+    for i in range(0, len(c), NARROW_TILE.rows):
+        for j in range(0, c.shape[1], NARROW_TILE.width):
+            sums = start(c[i:, j:], mode, NARROW_TILE)
+            for k in range(len(b)):
+                sums = add_product(load(a[i:, k:], NARROW_TILE.column), load(b[k, j:], VECTOR), sums, fused)
+            meet(c[i:, j:], sums, mode)

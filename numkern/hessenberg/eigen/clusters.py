@@ -4,7 +4,7 @@ import numpy as np
 
 from numkern._compile.decorators import kernel
 from numkern._dense.arrays import column_norms, product
-from numkern._dense.product.routes import shared_product
+from numkern._dense.product.matrices import shared_product
 from numkern._dense.product.tiled import DEDUCT
 from numkern._runtime.errors import FactorError
 from numkern._runtime.inputs import COMPLEX128, FLOAT64, Array

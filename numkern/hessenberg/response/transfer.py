@@ -7,7 +7,7 @@ import numpy as np
 from numkern._compile.decorators import kernel
 from numkern._compile.target import WIDTH
 from numkern._dense.arrays import product
-from numkern._dense.product.routes import multiply_fused
+from numkern._dense.product.matrices import multiply_fused
 from numkern._dense.product.tiled import ASSIGN
 from numkern._runtime.inputs import Array
 from numkern._runtime.pseudorandom import scattered

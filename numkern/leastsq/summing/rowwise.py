@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from numkern._compile.decorators import jittable, kernel
 from numkern._dense.product.blocked import blocked_product
-from numkern._dense.product.routes import TERM_COST, multiply_unfused
+from numkern._dense.product.matrices import TERM_COST, multiply_unfused
 from numkern._dense.product.tiled import CONTINUE
 from numkern._runtime.errors import InputError
 from numkern._runtime.inputs import FLOAT64, Array, converted, numbers, output, ranked

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from numkern._dense.product.routes import TERM_COST
+from numkern._dense.product.matrices import TERM_COST
 from numkern._runtime.inputs import Array
 from numkern._runtime.threads import LONGEST_TASK, is_brief, spread, team
 from numkern.leastsq.summing.blocks import AUTO, DOUBLE_DOUBLE, ROW, SQUARES, WORDS_OF_AUTO, add_nodes

@@ -1,0 +1,124 @@
+"""Kernels for a run of products whose sizes are small or constant. Each takes the run and the mode."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from numkern._compile.target import WIDTH
+from numkern._dense.product.dots import dots
+from numkern._dense.product.tiled import ASSIGN
+from numkern._dense.product.unrolled import fixed_product
+from numkern._runtime.stacks.loops import Run, Stack, in_lanes
+from numkern._runtime.stacks.operation import Operation
+from numkern._simd.bridge import call_inline
+from numkern._simd.flow import span
+from numkern._simd.gathering import Layout
+from numkern._simd.grids import Grid
+from numkern._simd.tile import fitted_tiles
+from numkern._simd.tracing import is_traced, opaque, traced, width_of
+from numkern._simd.views import CACHE_LINE
+
+_TURNED = {
+    Layout.ROWS: Layout.COLUMNS,
+    Layout.COLUMNS: Layout.ROWS,
+    Layout.PACKED_ROWS: Layout.PACKED_COLUMNS,
+    Layout.PACKED_COLUMNS: Layout.PACKED_ROWS,
+}
+#: Bytes from a matrix to the one that is prefetched meanwhile, at least.
+_AHEAD = 2048
+
+
+def turned(stack: Stack) -> Stack:
+    return stack._replace(first=stack.first.T, layout=_TURNED.get(stack.layout, Layout.ANY))
+
+
+def transposed_run(run: Run) -> Run:
+    """The same products as cᵀ = bᵀ aᵀ, which have the same bits."""
+    a, b, c = map(turned, run.stacks)
+    return run._replace(stacks=(b, a, c))
+
+
+@dataclass(frozen=True, eq=False)
+class _InLanes(Operation):
+    mode: int
+    signature = "a(m,k) b(k,n) -> (m,n)"
+    only_reads = True
+
+    @property
+    def accumulates(self) -> bool:
+        return self.mode != ASSIGN
+
+    def keeps_real(self, place: int) -> bool:
+        return True
+
+    def compute(self, a: Grid, b: Grid, c: Grid | None = None) -> tuple[list[Grid], bool]:
+        if c is None:
+            like = a.like * b.like * traced(0.0, width_of(a.like, b.like))
+            c = Grid.empty((a.shape[0], b.shape[1]), like)
+        dots(c, a, b, self.mode)
+        return [c], True
+
+
+def across_lanes(run: Run, mode: int) -> None:
+    in_lanes(_InLanes(mode), run)
+
+
+def in_scalars(run: Run, mode: int) -> None:
+    for number in span(run.count):
+        a, b, c = (stack.at(number) for stack in run.stacks)
+        dots(c, a, b, mode)
+
+
+def row_by_row(run: Run, mode: int) -> None:
+    """A tall matrix times a tiny one is a stack of rows. A wide product is the transpose of that."""
+    if is_traced(run.stacks[2].first.shape[1]):
+        run = transposed_run(run)
+    for number in span(run.count):
+        a, b, c = (stack.at(number) for stack in run.stacks)
+        left, result = (
+            Stack(x[:1], x.strides[0], Layout.ROWS if _has_dense_rows(stack) else Layout.ANY)
+            for x, stack in ((a, run.stacks[0]), (c, run.stacks[2]))
+        )
+        across_lanes(Run((left, Stack(b, 0, shared=True), result), c.shape[0], {}), mode)
+
+
+def _has_dense_rows(stack: Stack) -> bool:
+    return stack.layout in (Layout.ROWS, Layout.PACKED_ROWS) and stack.first.shape[1] != 1
+
+
+def _prefetch(stack: Stack, number: Any, share: Any, shares: int) -> None:
+    """Ask for one share of a later matrix. Tiles jump about, so the hardware does not foresee it."""
+    rows, columns = stack.first.shape
+    size = rows * columns * stack.first.itemsize
+    if stack.layout.packed and not stack.shared:
+        piece = -(-size // shares)
+        later = stack.at(number + -(-_AHEAD // size)).moved(share * piece)
+        for offset in range(0, piece, CACHE_LINE):
+            later.storage.prefetch(later.origin + offset)
+
+
+def shaped(run: Run, mode: int) -> None:
+    """Tiles that fit the constant sizes exactly, with lanes along the output's memory."""
+    (m, n), left = run.stacks[2].first.shape, run.stacks[0]
+    if m > 1 and (left.layout.by_columns if n == 1 else run.stacks[2].layout.by_columns):
+        run, m, n = transposed_run(run), n, m
+    right, (tile, last) = run.stacks[1], fitted_tiles(m, n)
+    whole = (m - last.rows) // tile.rows
+    room = None
+    if not right.first.is_known_dense and n > 1 and (right.shared or (n >= WIDTH and whole)):
+        room = Grid.empty(right.first.shape, right.first.like, blocked=True)
+        if right.shared:
+            room[()] = right.first
+    for number in span(run.count):
+        a, b, c = (stack.at(number) for stack in run.stacks)
+        if room is not None and not right.shared:
+            room[()] = b.stored(blocked=True)
+
+        def rows(share: Any, shape: Any, a: Grid = a, b: Grid = b, c: Grid = c, number: Any = number) -> None:
+            for stack in run.stacks:
+                _prefetch(stack, number, share, whole + 1)
+            parts = [x[share * tile.rows :][: shape.rows] for x in (c, a)]
+            call_inline(fixed_product, *parts, b if room is None else room, mode, (shape, shape), False)
+
+        for share in span(opaque(whole) if whole > 1 else whole):
+            rows(share, tile)
+        rows(whole, last)

@@ -1,0 +1,187 @@
+"""What the stack driver needs to know of an operation."""
+
+import enum
+import functools
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from numkern._compile.target import WIDTH
+from numkern._runtime.errors import FactorError, InputError
+from numkern._runtime.inputs import COMPLEX128, FLOAT32, FLOAT64, Array
+from numkern._runtime.stacks.loops import Run, in_lanes, one_by_one
+from numkern._simd.tracing import all_of, negated, select
+
+Sizes = dict[str, Any]
+DTypes = tuple[np.dtype[Any], ...]
+Core = tuple[str, ...]
+
+#: The fewest matrices that repay lanes, and a kernel of their own sizes.
+FEWEST_IN_LANES, FEWEST_SPECIALISED = 4, 256
+
+
+class Method(enum.IntEnum):
+    """How a kernel goes through a stack."""
+
+    #: A matrix in each lane.
+    LANES = 0
+    #: One after another, in scalars.
+    SINGLY = 1
+    #: One after another, with lanes along the rows.
+    BLOCKED = 2
+
+
+class Operand(NamedTuple):
+    """The matrices of one stack, and the bytes from one to the next. Numbers are plain or traced."""
+
+    dtype: np.dtype[Any]
+    shape: Sequence[Any]
+    strides: Sequence[Any]
+    step: Any = 0
+
+
+class Call(NamedTuple):
+    """All that may decide which kernel runs. No history does."""
+
+    sizes: Sizes
+    count: Any
+    operands: Sequence[Operand]
+    #: Whether this is one matrix in compiled code, where no interpreter hides the cost of loops.
+    in_a_loop: bool
+
+    def fits(self, limit: int) -> Any:
+        return all_of(size <= limit for size in self.sizes.values())
+
+    @property
+    def filled(self) -> Any:
+        return all_of(size > 0 for size in self.sizes.values())
+
+
+class Choice(NamedTuple):
+    method: Any
+    #: For each size of the inputs, whether the kernel has it as a constant.
+    constant: Sequence[Any]
+    #: Whether it is specialised for the layouts too.
+    laid_out: Any
+
+
+def result_dtype(dtypes: Sequence[np.dtype[Any]]) -> np.dtype[Any]:
+    """As in `numpy.linalg`: single precision if all inputs are, and complex if any is."""
+    single = all(dtype.char in "efF" for dtype in dtypes)
+    if any(dtype.kind == "c" for dtype in dtypes):
+        return np.dtype(np.complex64) if single else COMPLEX128
+    return FLOAT32 if single else FLOAT64
+
+
+def cores_in(text: str) -> list[Core]:
+    return [tuple(re.findall(r"\w+", core)) for core in re.findall(r"\(([^)]*)\)", text)]
+
+
+@dataclass(frozen=True, eq=False)
+class Operation:
+    """A function of a few small matrices. Its fields name its kernels, so they must decide all it does."""
+
+    #: Sizes up to which loops unroll, in lanes and for one matrix. Past `limit` the algorithm is blocked.
+    unrolled, unrolled_alone, limit = 9, 6, 16
+    #: Roughly, the nanoseconds for each of the n³ steps of a matrix that is not blocked.
+    effort = 0.1
+    #: Whether it takes only real input, and gives float64 for all of it.
+    widens = False
+    can_fail = True
+    #: Whether it leaves its inputs as they are, so that a shared one needs no copy.
+    only_reads = False
+    #: Whether `compute` leaves the first input as `prepare` made it, so that a shared one is prepared once.
+    spares_first = False
+
+    @property
+    def signature(self) -> str:
+        """The names and core sizes of the operands, as in ``a(m,k) x(k) -> (m)``."""
+        raise NotImplementedError
+
+    @functools.cached_property
+    def inputs(self) -> dict[str, Core]:
+        given = self.signature.partition("->")[0]
+        return dict(zip(re.findall(r"(\w+)\(", given), cores_in(given)))
+
+    @functools.cached_property
+    def outputs(self) -> list[Core]:
+        return cores_in(self.signature.partition("->")[2])
+
+    @functools.cached_property
+    def letters(self) -> list[str]:
+        """The sizes of the inputs."""
+        return list(dict.fromkeys(letter for core in self.inputs.values() for letter in core))
+
+    @property
+    def by_columns(self) -> bool:
+        """Whether the first input should arrive in Fortran order."""
+        return False
+
+    @property
+    def accumulates(self) -> bool:
+        """Whether `compute` takes the old output after the inputs."""
+        return False
+
+    @property
+    def shape_error(self) -> type[Exception]:
+        """For an input that is not a matrix, or not square. `numpy.linalg` raises its own error there."""
+        return FactorError if self.can_fail and not self.widens else InputError
+
+    def keeps_real(self, place: int) -> bool:
+        """Whether a real input stays so beside complex ones."""
+        return False
+
+    def prepare(self, first: Any) -> Any:
+        """A step in place on the first input alone, which says which matrices are sound."""
+        return True
+
+    def compute(self, *inputs: Any) -> tuple[Sequence[Any], Any]:
+        """Trace the outputs from grids, which may be overwritten, and say which matrices are sound."""
+        raise NotImplementedError
+
+    def as_read(self, name: str, item: Array) -> Array:
+        """One input matrix, with zeros for any entries that are ignored."""
+        return item
+
+    def refuse(self, index: tuple[int, ...], *items: Array) -> None:
+        """Raise the error for finite inputs that were not sound."""
+        raise NotImplementedError
+
+    def output_sizes(self, sizes: Sizes) -> Sizes:
+        """The sizes that only outputs have."""
+        return {}
+
+    def output_dtypes(self, dtypes: DTypes) -> DTypes:
+        return (FLOAT64 if self.widens else result_dtype(dtypes),) * len(self.outputs)
+
+    def nanoseconds(self, sizes: Sizes) -> float:
+        """Roughly, for one matrix of a long stack."""
+        shapes = [[sizes[letter] for letter in core] for core in self.inputs.values()]
+        items, side = sum(map(math.prod, shapes)), min(shapes[0], default=1)
+        return 1.0 + items * (0.3 + self.effort * min(side, self.limit + side / 5))
+
+    def lanes(self, sizes: Sizes) -> int:
+        """The matrices in flight, for sizes that are 0 unless they are constants."""
+        return WIDTH if all(sizes.values()) else 2 * WIDTH
+
+    def is_blocked(self, call: Call) -> Any:
+        """Where the blocked algorithm has other bits, the sizes alone may decide this."""
+        return negated(call.fits(self.limit))
+
+    def choose(self, call: Call) -> Choice:
+        blocked, busy = self.is_blocked(call), call.count >= FEWEST_SPECIALISED
+        small = call.fits(self.unrolled_alone if call.in_a_loop else self.unrolled)
+        constant = all_of([negated(blocked), call.filled, small, call.in_a_loop or busy])
+        method = select(call.count >= FEWEST_IN_LANES, Method.LANES, Method.SINGLY)
+        laid_out = all_of([constant, busy])
+        return Choice(select(blocked, Method.BLOCKED, method), [constant] * len(call.sizes), laid_out)
+
+    def trace(self, method: int, run: Run) -> Any:
+        """Trace the loop over a run. Returns the first failure, or -1."""
+        if method == Method.LANES:
+            return in_lanes(self, run)
+        return one_by_one(self, run, method == Method.BLOCKED)
