@@ -45,7 +45,7 @@ def test_threads_during_interpreter_exit():
 LONG_CALLS = {
     "each": "spectral.each(spectral.Run(1, 1, np.ones(n * 100)), np.zeros(n * 500), threads=1)",
     "render": "spectral.render(spectral.Run(1, 1, np.ones(n * 100)), 8000, n * 500)",
-    "matmul": "smallblas.matmul(ones( (n, 20 * n)), ones( (20 * n, n)))",
+    "matmul": "smallblas.matmul(ones((2 * n, 4 * n)), ones((4 * n, n)))",
     "solve_spd": "smallblas.solve_spd(np.eye(n // 2), ones((n // 2, 6 * n)), threads=1)",
     "lstsq": "leastsq.lstsq(ones( (n * 10**4, 200)), ones( n * 10**4), ridge=1e9)",
     "reduce": "hessenberg.reduce(np.random.default_rng(0).random((n, n)))",
@@ -63,7 +63,7 @@ import numpy as np
 from numkern import hessenberg, leastsq, smallblas, spectral
 ones = lambda shape: np.broadcast_to(1.0, shape)
 signal.signal(signal.SIGINT, signal.default_int_handler)
-for n in 8, 6000:
+for n in {8 if "lstsq" in call else 220}, 6000:  # the first compiles the same routes
     print(flush=True)
     try:
         {call}
