@@ -27,12 +27,12 @@ def _mars(rng, n, degree):
         text = "\n".join(" ".join(map(str, [*row, t])) for row, t in zip(X, y))
         return SelfTimed(lambda: float(subprocess.check_output(command, input=text, text=True)))
 
-    return lambda: MARS(41, degree, threads=1).fit(X, y), lazy(earth)
+    return lambda: MARS(41, degree, threshold=0, threads=1).fit(X, y), lazy(earth)
 
 
 def _threads(rng, n):
     X, y = make_friedman1(n, noise=1, random_state=0)
-    return [lambda threads=threads: MARS(41, 2, threads=threads).fit(X, y) for threads in (2, 1)]
+    return [lambda threads=threads: MARS(41, 2, threshold=0, threads=threads).fit(X, y) for threads in (2, 1)]
 
 
 def _ridge(rng):

@@ -30,6 +30,7 @@ from numkern._simd.views import (
     of,
     scratch,
 )
+from numkern.estimators.features import Features
 
 Records = Annotated[Any, of(types.float32, 2, dense=True)]
 
@@ -57,30 +58,36 @@ class Half(NamedTuple):
     knots: Integers
 
 
-@kernel
-def choose_knots(order: AnyVector, x: AnyVector, counts: Vector, spacing: float, places: Integers) -> int:
-    """List the places where the value changes, at least `spacing` counts apart. Returns how many."""
-    found, passed = 0, spacing
-    for i in range(1, len(order)):
-        passed += counts[order[i - 1]]
-        if x[i] != x[i - 1] and passed >= spacing:
-            places[found], found, passed = i, found + 1, 0.0
-    return found
+class Memory(NamedTuple):
+    """The tables of each knot and of each feature's linear term, with a lane for each parent."""
+
+    knots: DenseStack
+    lines: DenseStack
+
+
+@kernel(inline=True)
+def _half(features: Any, memory: DenseStack, k: int) -> tuple[Half, DenseStack]:
+    """The k-th half, and what its knots remember."""
+    top, bottom = features.first_row[k], features.first_row[k + 1]
+    first, last = features.first_knot[k], features.first_knot[k + 1]
+    return Half(features.order[top:bottom], features.x[top:bottom], features.knots[first:last]), memory[
+        first:last
+    ]
 
 
 @kernel
-def set_parents(records: Records, parents: AnyMatrix, start: int, stop: int) -> None:
+def set_parents(records: Records, parents: AnyMatrix, first: int, stop: int) -> None:
     """`parents` is column-major, and has a column for every lane."""
-    for i in range(start, stop, WIDTH):
+    for i in range(first, stop, WIDTH):
         store(records[i:stop], load(dense(parents.T)[:, i:], SQUARE).T)
 
 
 @kernel
 def set_columns(
-    records: Records, columns: AnyMatrix, last: Vector, place: int, start: int, stop: int
+    records: Records, columns: AnyMatrix, last: Vector, place: int, first: int, stop: int
 ) -> None:
     """Put `columns` after the parents, padded with zeros, and `last` at `place` unless it is empty."""
-    for top in range(start, stop, _BLOCK):
+    for top in range(first, stop, _BLOCK):
         bottom = min(top + _BLOCK, stop)
         for i in range(top, bottom):
             store_whole(records[i, WIDTH:], full(_COLUMNS, 0.0))
@@ -99,18 +106,18 @@ def _visit(records: Records, half: Any, i: int) -> tuple[Any, Lanes, float]:
     return record, load_whole(record, VECTOR), abs(np.float64(half.x[i + 1]) - half.x[i])
 
 
-@kernel
-def start_knots(records: Records, half: Half, limits: DenseMatrix, memory: DenseStack) -> None:
+@kernel(inner=True)
+def _start_knots(records: Records, half: Half, limits: DenseMatrix, memory: DenseStack) -> None:
     """What the knots remember before any basis vector. The records' first column is the rows' counts."""
     weight = lever = energy = moment = cross = passed = full(VECTOR, 0.0)
     due, spacing = load_whole(limits[END_SPAN], VECTOR), load_whole(limits[MIN_SPAN], VECTOR)
     last, done = load_whole(limits[SUPPORT], VECTOR) - due, 0
     for j in range(len(half.knots)):
         for i in range(done, half.knots[j]):
-            record, b, step = _visit(records, half, i)
+            record, b, gap = _visit(records, half, i)
             weight, moment = fma(b, b, weight), fma(b * b, half.x[i], moment)
-            advanced = fma(weight, step, lever)
-            energy, lever, cross = fma(lever + advanced, step, energy), advanced, fma(moment, step, cross)
+            advanced = fma(weight, gap, lever)
+            energy, lever, cross = fma(lever + advanced, gap, energy), advanced, fma(moment, gap, cross)
             passed += select(b != 0.0, record[WIDTH], 0.0)
         allowed, done = (passed >= due) & (passed <= last), half.knots[j]
         due = select(allowed, passed + spacing, due)
@@ -123,9 +130,9 @@ def start_knots(records: Records, half: Half, limits: DenseMatrix, memory: Dense
 def _advance(records: Records, half: Any, j: int, g: Lanes, f: Lanes) -> tuple[Lanes, Lanes]:
     """g and f at knot j, from those at the knot before."""
     for i in range(half.knots[j - 1] if j else 0, half.knots[j]):
-        record, b, step = _visit(records, half, i)
+        record, b, gap = _visit(records, half, i)
         g = fma(load_whole(as_column(record[WIDTH:]), g.shape.column), b, g)
-        f = fma(g, step, f)
+        f = fma(g, gap, f)
     return g, f
 
 
@@ -140,8 +147,8 @@ def _take_out(memory: DenseMatrix, f: DenseMatrix, coordinates: DenseMatrix) -> 
     return outside, cross
 
 
-@kernel
-def replay(records: Records, half: Half, coordinates: DenseMatrix, memory: DenseStack) -> None:
+@kernel(inner=True)
+def _replay_knots(records: Records, half: Half, coordinates: DenseMatrix, memory: DenseStack) -> None:
     """Take old basis vectors out of the knots. `coordinates` has the linear terms' products with them."""
     g = f = full(REPLAYED, 0.0)
     stored = scratch(REPLAYED.rows, WIDTH, np.float64)
@@ -151,26 +158,48 @@ def replay(records: Records, half: Half, coordinates: DenseMatrix, memory: Dense
         _take_out(memory[j], stored, coordinates)
 
 
-@kernel
-def step_lines(records: Records, x: AnyVector, coordinates: DenseMatrix, line: DenseMatrix) -> None:
-    """Find the linear terms' products with the step's columns, and from them their gains."""
-    products = full(STEP, 0.0)
+@kernel(inline=True)
+def _start_lines(records: Records, x: AnyVector, line: DenseMatrix) -> None:
+    energy = full(VECTOR, 0.0)
     for i in range(len(x)):
         term = load_whole(records[i], VECTOR) * x[i]
-        products = fma(load_whole(as_column(records[i, WIDTH:]), STEP.column), term, products)
+        energy = fma(term, term, energy)
+    store_whole(line[LINE_ENERGY], energy)
+    store_whole(line[LINE_OUTSIDE], energy)
+
+
+@kernel(inline=True)
+def _project_lines(records: Records, x: AnyVector, columns: Shape, coordinates: DenseMatrix) -> None:
+    """Find the linear terms' products with the records' columns."""
+    products = full(columns, 0.0)
+    for i in range(len(x)):
+        term = load_whole(records[i], VECTOR) * x[i]
+        products = fma(load_whole(as_column(records[i, WIDTH:]), columns.column), term, products)
     store_whole(coordinates, products)
-    first = load_whole(coordinates[0], VECTOR)
-    second = load_whole(coordinates[1], VECTOR)
-    with_r = load_whole(coordinates[2], VECTOR)
-    outside = fma(-second, second, fma(-first, first, load_whole(line[LINE_OUTSIDE], VECTOR)))
+
+
+@kernel(inline=True)
+def _take_out_of_lines(line: DenseMatrix, coordinates: DenseMatrix) -> Lanes:
+    outside = load_whole(line[LINE_OUTSIDE], VECTOR)
+    for k in range(len(coordinates)):
+        along = load_whole(coordinates[k], VECTOR)
+        outside = fma(-along, along, outside)
     outside = select(outside > _NEW_LINE * load_whole(line[LINE_ENERGY], VECTOR), outside, 0.0)
     store_whole(line[LINE_OUTSIDE], outside)
+    return outside
+
+
+@kernel(inner=True)
+def _step_lines(records: Records, x: AnyVector, coordinates: DenseMatrix, line: DenseMatrix) -> None:
+    """Take the new basis vectors out of the linear terms, and find their gains."""
+    _project_lines(records, x, STEP, coordinates)
+    outside, with_r = _take_out_of_lines(line, coordinates[:2]), load_whole(coordinates[2], VECTOR)
     store_whole(line[LINE_GAIN], select(outside > 0.0, with_r * with_r / outside, 0.0))
     store_whole(line[HINGE_GAIN], full(VECTOR, 0.0))
 
 
-@kernel
-def step_knots(
+@kernel(inner=True)
+def _step_knots(
     records: Records, half: Half, coordinates: DenseMatrix, memory: DenseStack, line: DenseMatrix
 ) -> None:
     """Take the new basis vectors out of the knots, and improve on the best hinge beside each linear term."""
@@ -192,3 +221,38 @@ def step_knots(
             row = select(better, half.order[half.knots[j]], row)
     store_whole(line[HINGE_GAIN], best)
     store_whole(line[ROW], row)
+
+
+@kernel
+def start(
+    records: Records, features: Features, group: Memory, limits: DenseMatrix, first: int, stop: int
+) -> None:
+    """Start the linear terms and knots of the features from `first` to `stop`."""
+    for j in range(first, stop):
+        _start_lines(records, features.values[j], group.lines[j])
+        for k in range(2 * j, 2 * j + 2):
+            half, remembered = _half(features, group.knots, k)
+            _start_knots(records, half, limits, remembered)
+
+
+@kernel
+def replay(records: Records, features: Features, group: Memory, first: int, stop: int) -> None:
+    """Show the old basis vectors in the records to the features from `first` to `stop`."""
+    coordinates = scratch(REPLAYED.rows, WIDTH, np.float64)
+    for j in range(first, stop):
+        _project_lines(records, features.values[j], REPLAYED, coordinates)
+        _take_out_of_lines(group.lines[j], coordinates)
+        for k in range(2 * j, 2 * j + 2):
+            half, remembered = _half(features, group.knots, k)
+            _replay_knots(records, half, coordinates, remembered)
+
+
+@kernel
+def step(records: Records, features: Features, group: Memory, first: int, stop: int) -> None:
+    """Find the gains of the features from `first` to `stop`."""
+    coordinates = scratch(STEP.rows, WIDTH, np.float64)
+    for j in range(first, stop):
+        _step_lines(records, features.values[j], coordinates, group.lines[j])
+        for k in range(2 * j, 2 * j + 2):
+            half, remembered = _half(features, group.knots, k)
+            _step_knots(records, half, coordinates, remembered, group.lines[j])

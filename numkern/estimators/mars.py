@@ -8,16 +8,15 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, RegressorMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from numkern._dense.arrays import inner
 from numkern._runtime.extras import progress_bar
 from numkern._runtime.inputs import Array, integer, real
 from numkern.estimators.forward import ForwardPass, Settings
 from numkern.estimators.pruning import Criterion, prune
-from numkern.estimators.rows import distinct_rows
-from numkern.estimators.search import unit_scaled
-from numkern.estimators.terms import CACHED_ROWS, Term, design, spelled, term_values, unit_design
+from numkern.estimators.rows import Rows, distinct_rows, sum_of
+from numkern.estimators.terms import CACHED_ROWS, Term, design, multiply_by, spelled, unit_design
 from numkern.estimators.validation import require_some_weight, sample_weights, validated
 from numkern.leastsq import lstsq
+from numkern.leastsq.sources.opening import paired
 
 TERM_LIMIT = 2000
 _ROW_LIMIT = 2**31 - 1
@@ -37,20 +36,26 @@ class MARS(RegressorMixin, TransformerMixin, BaseEstimator):
     max_degree : int
         The most factors in a term. 1 gives an additive model.
     penalty : float, optional
-        GCV's degrees of freedom for each knot. By default 2 for an additive model, else 3.
+        GCV's degrees of freedom for each knot. By default 2 for an additive model, else 3. The prices
+        of the forward pass are proportional to it.
     threshold : float
         Stop the forward pass when a step would raise R² by no more than this.
     min_span, end_span : int, optional
-        The fewest rows between candidate knots, and beyond the outermost ones. By default Friedman's.
+        The fewest rows between candidate knots, and beyond the outermost ones. By default Friedman's,
+        with an end span of 1.5 times his, and 3 times in interactions.
     progress : bool
         Show a bar during the forward pass.
     threads : int, optional
+    weighting : {"relative", "counts"}
+        What `sample_weight` means. Relative weights give the same model at any scale. A row with a count
+        of k is k equal rows.
 
     Attributes
     ----------
     terms_ : list of tuple of Factor
         Each factor has a `feature`, a `knot` and a `sign`: 1 or -1 for a hinge, and 0 if it is linear.
-    coef_ : ndarray
+        The feature is first clipped to the factor's `low` and `high`, which are usually infinite.
+    term_coef_ : ndarray
         One for each term.
     intercept_, rss_, gcv_ : float
     feature_importances_ : ndarray
@@ -71,11 +76,12 @@ class MARS(RegressorMixin, TransformerMixin, BaseEstimator):
         max_terms: int | None = None,
         max_degree: int = 1,
         penalty: float | None = None,
-        threshold: float = 0.0,
+        threshold: float = 0.001,
         min_span: int | None = None,
         end_span: int | None = None,
         progress: bool = False,
         threads: int | None = None,
+        weighting: str = "relative",
     ) -> None:
         self.max_terms = max_terms
         self.max_degree = max_degree
@@ -85,6 +91,12 @@ class MARS(RegressorMixin, TransformerMixin, BaseEstimator):
         self.end_span = end_span
         self.progress = progress
         self.threads = threads
+        self.weighting = weighting
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Release 0.1.0 had no `weighting`, and another name for `term_coef_`."""
+        renamed = {"term_coef_" if name == "coef_" else name: value for name, value in state.items()}
+        super().__setstate__({"weighting": "relative", **renamed})
 
     def _settings(self, features: int) -> Settings:
         def optional(name: str, highest: int) -> int | None:
@@ -100,24 +112,25 @@ class MARS(RegressorMixin, TransformerMixin, BaseEstimator):
         )
 
     def fit(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> Self:
-        """Fit the model. Whole-number weights of mean up to 5 count as repeated rows. Others are relative."""
+        """Fit the model. `weighting` says what the weights mean."""
         self.__dict__.pop("terms_", None)
+        X, y, sample_weight = paired(X=X, y=y, sample_weight=sample_weight)
         X, y = validated(self, X, y, y_numeric=True)
         settings, weight = self._settings(X.shape[1]), sample_weights(sample_weight, len(X))
         penalty = (
             2.0 + (settings.max_degree > 1) if self.penalty is None else real(self.penalty, "penalty", 0.0)
         )
+        if self.weighting not in ("relative", "counts"):
+            raise ValueError(f'weighting must be "relative" or "counts", got {self.weighting!r}')
         require_some_weight(weight)
         integer(len(X), "the number of rows", 1, _ROW_LIMIT)
-        X, y, counts = distinct_rows(X, y, weight)
-        criterion = Criterion(inner(counts, np.ones(len(X))), penalty)
+        rows = distinct_rows(X, y, weight, self.weighting == "counts")
+        criterion = Criterion(sum_of(rows.counts), penalty)
 
-        terms, losses = self._select(
-            X, unit_scaled(y / 2 - np.sort(y)[len(y) // 2] / 2), counts, criterion, settings
-        )
-        columns, exponents = unit_design(terms, X)
-        fit = lstsq(columns, y, intercept=True, weight=counts, threads=self.threads)
-        self.coef_, self.intercept_, self.rss_ = np.ldexp(fit.coef, -exponents), fit.intercept, fit.rss
+        terms, losses = self._select(rows, criterion, settings)
+        columns, exponents = unit_design(terms, rows.X)
+        fit = lstsq(columns, rows.y, intercept=True, weight=rows.weight, threads=self.threads)
+        self.term_coef_, self.intercept_, self.rss_ = np.ldexp(fit.coef, -exponents), fit.intercept, fit.rss
         self.gcv_ = float(criterion(fit.rss, 1 + len(terms), 0.0))
         shares = np.zeros(X.shape[1])
         for term, loss in zip(terms, losses):
@@ -126,15 +139,16 @@ class MARS(RegressorMixin, TransformerMixin, BaseEstimator):
         self.terms_ = terms
         return self
 
-    def _select(
-        self, X: Array, y: Array, counts: Array, criterion: Criterion, settings: Settings
-    ) -> tuple[list[Term], Array]:
+    def _select(self, rows: Rows, criterion: Criterion, settings: Settings) -> tuple[list[Term], Array]:
+        y = rows.y / 2 - np.sort(rows.y)[len(rows.y) // 2] / 2
+        y = np.ldexp(y, -math.frexp(np.abs(y).max())[1])
         with progress_bar(self.progress, settings.max_terms, "MARS", "term") as advance:
-            forward = ForwardPass(X, y, counts, criterion, settings)
+            forward = ForwardPass(rows, y, criterion, settings)
             forward.run(advance)
         terms, rss, total = forward.terms, forward.rss, forward.total
         del forward  # its tables are as large as the design that comes next
-        kept, losses = prune(unit_design(terms, X)[0], y, counts, rss, total, criterion, self.threads)
+        columns = unit_design(terms, rows.X)[0]
+        kept, losses = prune(columns, y, rows.weight, rss, total, criterion, self.threads)
         return [terms[j] for j in kept], losses
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -154,9 +168,10 @@ class MARS(RegressorMixin, TransformerMixin, BaseEstimator):
         rows = self._checked(X)
         out = np.full(len(rows), self.intercept_)
         for start in range(0, len(rows), CACHED_ROWS):
-            for term, coefficient in zip(self.terms_, self.coef_):
-                out[start : start + CACHED_ROWS] += coefficient * term_values(
-                    term, rows[start : start + CACHED_ROWS]
+            block = rows[start : start + CACHED_ROWS]
+            for term, coefficient in zip(self.terms_, self.term_coef_):
+                out[start : start + CACHED_ROWS] += coefficient * multiply_by(
+                    term, block, np.ones(len(block))
                 )
         return out
 
@@ -177,5 +192,5 @@ class MARS(RegressorMixin, TransformerMixin, BaseEstimator):
     def summary(self) -> str:
         """A table of the coefficients and their terms, where h(u) is max(0, u)."""
         names = self.get_feature_names_out()
-        rows = zip([self.intercept_, *self.coef_], ["(intercept)", *names])
+        rows = zip([self.intercept_, *self.term_coef_], ["(intercept)", *names])
         return "\n".join(["coefficient  term", *(f"{value:11.5g}  {name}" for value, name in rows)])

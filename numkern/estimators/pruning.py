@@ -4,8 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from numkern._compile.decorators import kernel
 from numkern._dense.cholesky import factor, solve_factored
 from numkern._runtime.inputs import Array
+from numkern._simd.views import AnyVector, Integers, Matrix, Vector
 from numkern.leastsq import NormalEquations
 
 #: Sums of squares below this share of the total are beyond a float32 basis, and count as equal.
@@ -25,18 +27,39 @@ class Criterion(NamedTuple):
             return np.where(left > 0, np.maximum(rss, RESOLUTION * total) / (self.rows * left * left), np.inf)
 
 
+@kernel
+def _drop_in_turn(inverse: Matrix, alive: AnyVector, dropped: Integers, losses: Vector) -> None:
+    """Drop the cheapest term until only the constant is left, and note what each adds to the rss.
+
+    `inverse` is that of the Gram matrix, with the coefficients as a last column.
+    """
+    last = len(inverse)
+    for turn in range(len(dropped)):
+        cheapest, least = 0, np.inf
+        for j in range(1, last):
+            cost = inverse[j, last] * inverse[j, last] / inverse[j, j]
+            if alive[j] and not cost > least:
+                cheapest, least = j, cost
+        dropped[turn], losses[cheapest], alive[cheapest] = cheapest, least, False
+        for i in range(last):
+            if alive[i]:
+                share = inverse[i, cheapest] / inverse[cheapest, cheapest]
+                for j in range(last + 1):
+                    inverse[i, j] -= share * inverse[cheapest, j]
+
+
 def prune(
     columns: Array,
     y: Array,
-    counts: Array,
+    weight: Array,
     rss: float,
     total: float,
     criterion: Criterion,
     threads: int | None,
 ) -> tuple[list[int], Array]:
     """The columns to keep beside the constant, and what dropping each in its turn added to the rss."""
-    sums = NormalEquations(columns.shape[1], 1)
-    sums.accumulate(columns, y, weight=counts, threads=threads)
+    sums = NormalEquations(columns.shape[1], 1, summation="pairwise")
+    sums.accumulate(columns, y, weight=weight, threads=threads)
     gram = sums.gram
     roots = np.sqrt(gram.diagonal())
     # The small ridge keeps a nearly dependent set solvable. Only the ranking comes from here.
@@ -45,17 +68,8 @@ def prune(
     if factor(u, np.zeros(len(u)), threads) < len(u):
         raise np.linalg.LinAlgError("the terms are dependent to working precision: lower max_terms")
     solve_factored(u, inverse, threads)
-    inverse, coefficients = inverse[:, :-1], inverse[:, -1]
-    alive, losses = list(range(1, len(roots))), np.zeros(len(roots))
-    best, kept = criterion(rss, len(roots), total), list(alive)
-    while alive:
-        costs = coefficients[alive] * coefficients[alive] / inverse.diagonal()[alive]
-        dropped = alive.pop(len(costs) - 1 - int(costs[::-1].argmin()))
-        losses[dropped] = costs.min()
-        rss += losses[dropped]
-        direction = inverse[:, dropped] / inverse[dropped, dropped]
-        coefficients = coefficients - direction * coefficients[dropped]
-        inverse = inverse - np.outer(direction, inverse[dropped])
-        if (score := criterion(rss, 1 + len(alive), total)) <= best:
-            best, kept = score, list(alive)
-    return kept, losses[kept]
+    dropped, losses = np.empty(len(roots) - 1, np.int64), np.zeros(len(roots))
+    _drop_in_turn(inverse, np.ones(len(roots), bool), dropped, losses)
+    scores = criterion(np.cumsum(np.append(rss, losses[dropped])), np.arange(len(roots), 0, -1), total)
+    kept = np.sort(dropped[np.flatnonzero(scores == scores.min())[-1] :])
+    return kept.tolist(), losses[kept]

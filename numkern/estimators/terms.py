@@ -5,27 +5,39 @@ from typing import NamedTuple
 
 import numpy as np
 
+from numkern._compile.decorators import kernel
 from numkern._runtime.inputs import FLOAT64, Array
+from numkern._simd.views import AnyVector, DenseVector
 
 CACHED_ROWS = 8192
 
 
+def _number(value: float, digits: int) -> str:
+    whole_digits = len(f"{abs(value):.0f}")
+    return f"{value:.{max(digits, whole_digits if whole_digits <= 17 else 0)}g}"
+
+
 class Factor(NamedTuple):
-    """max(0, x − knot) for a `sign` of 1, max(0, knot − x) for -1, and plain x − knot for 0."""
+    """max(0, x − knot) for a `sign` of 1, max(0, knot − x) for -1, and plain x − knot for 0.
+
+    x is the feature, clipped to `low` and `high`. They are infinite unless far values would hide the rest.
+    """
 
     feature: int
     knot: float
     sign: int
+    low: float = -np.inf
+    high: float = np.inf
 
-    def values(self, X: Array) -> Array:
-        distance = np.subtract(X[:, self.feature], self.knot, dtype=FLOAT64)
-        if self.sign < 0:
-            np.negative(distance, out=distance)
-        return np.maximum(distance, 0.0, out=distance) + 0.0 if self.sign else distance
+    def inputs(self, X: Array) -> Array:
+        """x for a row, or for each row of a matrix."""
+        x = X[..., self.feature]
+        return x if self.low == -np.inf else np.clip(x.astype(FLOAT64), self.low, self.high)
 
     def spelled(self, names: Sequence[str], digits: int) -> str:
-        name, whole_digits = names[self.feature], len(f"{abs(self.knot):.0f}")
-        knot = f"{abs(self.knot):.{max(digits, whole_digits if whole_digits <= 17 else 0)}g}"
+        name, knot = names[self.feature], _number(abs(self.knot), digits)
+        if self.low > -np.inf:
+            name = f"clip({name}, {_number(self.low, digits)}, {_number(self.high, digits)})"
         if self.sign < 0:
             return f"h({'-' * (self.knot < 0)}{knot} - {name})"
         shifted = f"{name} {'-+'[self.knot < 0]} {knot}" if self.knot else name
@@ -44,20 +56,29 @@ def spelled(terms: Sequence[Term], names: Sequence[str]) -> list[str]:
     return [" * ".join(factor.spelled(names, digits) for factor in term) for term in terms]
 
 
-def term_values(term: Term, X: Array) -> Array:
-    values = term[0].values(X) if term else np.ones(len(X))
-    for factor in term[1:]:
-        values *= factor.values(X)
+@kernel
+def _multiply(
+    values: DenseVector, column: AnyVector, knot: float, sign: int, low: float, high: float
+) -> None:
+    for i in range(len(values)):
+        distance = min(max(np.float64(column[i]), low), high) - knot
+        values[i] *= max(sign * distance, 0.0) + 0.0 if sign else distance
+
+
+def multiply_by(term: Term, X: Array, values: Array) -> Array:
+    """`values`, multiplied in place by each factor in turn."""
+    for feature, knot, sign, low, high in term:
+        _multiply(values, X[:, feature], knot, sign, low, high)
     return values
 
 
 def design(terms: Sequence[Term], X: Array) -> Array:
     """A column for each term."""
-    columns = np.empty((len(X), len(terms)), order="F")
+    columns = np.ones((len(X), len(terms)), order="F")
     for start in range(0, len(X), CACHED_ROWS):
         rows = X[start : start + CACHED_ROWS]
         for j, term in enumerate(terms):
-            columns[start : start + CACHED_ROWS, j] = term_values(term, rows)
+            multiply_by(term, rows, columns[start : start + CACHED_ROWS, j])
     return columns
 
 

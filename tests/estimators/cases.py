@@ -9,10 +9,10 @@ from tests.case import Case
 
 def mars(X, y, weight, *, threads=None):
     model = estimators.MARS(31, 2, threads=threads).fit(X, y, weight)
-    factors = [[tuple(factor) for factor in term] for term in model.terms_]
+    factors = [[factor[:3] for factor in term] for term in model.terms_]
     return (
         factors,
-        model.coef_,
+        model.term_coef_,
         model.feature_importances_,
         model.gcv_,
         model.transform(X),
