@@ -1,75 +1,29 @@
-"""`SchurEliminator`: the checks, and the passes in their order."""
+"""`SchurEliminator`, which keeps the analysis of one structure for many problems."""
 
-import math
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from numkern._dense.batched import GROUP
-from numkern._dense.cholesky import factor, solve_factored
-from numkern._runtime.errors import FactorError
-from numkern._runtime.inputs import FLOAT64, INT64, Array, converted, finite, ranked
-from numkern._runtime.pseudorandom import scattered
-from numkern._runtime.threads import spread
-from numkern._simd.workspace import padded
-from numkern.schur.conditioning import is_damped_enough, undetermined_block
-from numkern.schur.kernels import SINGULAR, TINY, Eliminated, Passes, Rows, passes
-from numkern.schur.structure import Structure, analyse
+from numkern._runtime.inputs import FLOAT64, Array, converted
+from numkern.schur.covariance import covariances
+from numkern.schur.elimination import Elimination, Factorisation
+from numkern.schur.jacobian import column_norms
+from numkern.schur.plan import Plan, planned
+from numkern.schur.problem import NO_TARGET, Kinds, Problem, block_numbers, checked, per_block
+from numkern.schur.reduced import ReducedSystem, dense_system, sparse_system
+from numkern.schur.refinement import is_trusted, refined
+from numkern.schur.structure import analyse, numbered
 
-#: The largest order of the dense S, which then takes 3.2 GB.
-ORDER_LIMIT = 20_000
-#: The most eliminated blocks.
-BLOCK_LIMIT = 10**8
-#: The largest `e_size`.
-SIZE_LIMIT = 1000
-
-
-class ReducedSystem(NamedTuple):
-    """``s @ z.ravel() = rhs``, with `s` symmetric."""
-
-    s: Array
-    rhs: Array
+#: An array, or a tuple with an entry for each kind of kept block.
+Kept: TypeAlias = ArrayLike | tuple[ArrayLike | None, ...]
 
 
 class BlockSolution(NamedTuple):
-    """The eliminated and the kept unknowns, a row for each block."""
+    """Values for the eliminated and the kept blocks, a row for each. `z` is a tuple if `f_index` is."""
 
     y: Array
-    z: Array
-
-
-class _Problem(NamedTuple):
-    where: Structure
-    given: Rows
-    damping_e: Array
-    damping_f: Array
-    passes: Passes
-
-
-def _index(value: ArrayLike, name: str, limit: int) -> Array:
-    index = ranked(converted(value, INT64, name), name, 1).copy()
-    outside = np.flatnonzero((index < -1) | (index >= limit))
-    if len(outside):
-        raise ValueError(
-            f"{name} must be between -1 and {limit - 1:,}, got {index[outside[0]]} at index {outside[0]}"
-        )
-    return index
-
-
-def _packed(value: ArrayLike, name: str, ndim: int) -> Array:
-    return np.ascontiguousarray(ranked(converted(value, FLOAT64, name), name, ndim))
-
-
-def _per_block(value: ArrayLike | None, name: str, blocks: int, size: int) -> Array:
-    if value is None:
-        return np.zeros((blocks, size))
-    array = _packed(value, name, 2)
-    if len(array) < blocks or array.shape[1] != size:
-        raise ValueError(
-            f"{name} must have a row for each block, of shape {(blocks, size)}, got {array.shape}"
-        )
-    return finite(array, name)
+    z: Any
 
 
 class SchurEliminator:
@@ -77,180 +31,195 @@ class SchurEliminator:
 
     Parameters
     ----------
-    e_index, f_index : array_like of int
-        For each row block, its eliminated and its kept block, or -1 for none. Rows may come in any
-        order, and pairs may repeat.
+    e_index : array_like of int
+        For each row block, its eliminated block, or -1 for none.
+    f_index : array_like of int, or a tuple of them
+        Likewise its kept block. A tuple has an entry for each kind of kept block, and then `f`,
+        `damping_f` and z are tuples too. Rows may come in any order, and pairs may repeat.
 
     Notes
     -----
-    The methods take `e` (row blocks, rows, e_size), `f` (row blocks, rows, f_size), `b` (row blocks,
-    rows), and the diagonals `damping_e` and `damping_f` with a row for each block. A damping may have
-    further rows, for blocks that no row touches. An absent block's entries are never read. The first
-    call with new block sizes compiles kernels for them. One eliminator may serve several threads.
+    The methods take `e` (row blocks, rows, e_size), `f` (row blocks, rows, f_size) and `b` (row blocks,
+    rows). An absent block's entries are never read. The diagonals `damping_e` and `damping_f` are one
+    number, or have a row for each block, and may have further rows for blocks that no row touches.
+    `weight`, for each row block or each row, multiplies the squared residuals. The first call with new
+    block sizes compiles kernels for them. One eliminator may serve several threads.
 
     Examples
     --------
     >>> SchurEliminator([0, 0, 1, 1], [0, 1, 0, -1])
     <SchurEliminator: 4 row blocks, 2 eliminated and 2 kept blocks>
+    >>> SchurEliminator([0, 0, 1, 1], ([0, 1, 0, 2], [0, 0, 0, 0]))
+    <SchurEliminator: 4 row blocks, 2 eliminated and 3 + 1 kept blocks>
     """
 
-    def __init__(self, e_index: ArrayLike, f_index: ArrayLike) -> None:
-        self._e_index = _index(e_index, "e_index", BLOCK_LIMIT)
-        self._f_index = _index(f_index, "f_index", ORDER_LIMIT)
-        if len(self._e_index) != len(self._f_index):
-            raise ValueError(
-                f"f_index must have e_index's length {len(self._e_index)}, got {len(self._f_index)}"
-            )
-        self._blocks = int(self._e_index.max(initial=-1)) + 1, int(self._f_index.max(initial=-1)) + 1
-        self._structure = analyse(self._e_index, self._f_index, *self._blocks)
-        cells = np.diff(self._structure.e_cell_starts)
-        self._pairs = int((cells * (cells + 1) // 2).sum())
+    def __init__(self, e_index: ArrayLike, f_index: Kept) -> None:
+        self._kinds = Kinds.of(f_index)
+        names = self._kinds.names("e_index", "f_index")
+        indices = list(map(block_numbers, self._kinds.listed(e_index, f_index, "f_index"), names))
+        for index, name in zip(indices, names):
+            if len(index) != len(indices[0]):
+                raise ValueError(f"{name} must have e_index's length {len(indices[0])}, got {len(index)}")
+        self._analysis = analyse(list(map(numbered, indices)))
+        self._plans: dict[tuple[int, ...], Plan] = {}
 
     def __repr__(self) -> str:
-        blocks = "{:,} eliminated and {:,} kept blocks".format(*self._blocks)
-        return f"<SchurEliminator: {len(self._e_index):,} row blocks, {blocks}>"
-
-    def eliminate(
-        self,
-        e: ArrayLike,
-        f: ArrayLike,
-        b: ArrayLike,
-        damping_e: ArrayLike | None = None,
-        damping_f: ArrayLike | None = None,
-        *,
-        threads: int | None = None,
-    ) -> ReducedSystem:
-        """The system ``(s, rhs)`` for z alone. A singular eliminated block raises `LinAlgError`."""
-        problem = self._problem(e, f, b, damping_e, damping_f)
-        s, rhs, _ = self._reduce(problem, self._eliminate(problem, threads), threads)
-        for i in range(1, len(s)):
-            s[i, :i] = s[:i, i]
-        return ReducedSystem(s, rhs)
-
-    def back_substitute(
-        self,
-        e: ArrayLike,
-        f: ArrayLike,
-        b: ArrayLike,
-        z: ArrayLike,
-        damping_e: ArrayLike | None = None,
-        *,
-        threads: int | None = None,
-    ) -> Array:
-        """The best y for a given `z`, which has a row for each kept block or is flat."""
-        problem = self._problem(e, f, b, damping_e, None)
-        kept, size = converted(z, FLOAT64, "z"), problem.given.f.shape[2]
-        if kept.ndim == 1 and len(kept) % size:
-            raise ValueError(f"a flat z must have {size} entries for each block, got {len(kept)}")
-        kept = kept.reshape(-1, size) if kept.ndim == 1 else kept
-        kept = _per_block(kept, "z", self._blocks[1], size)
-        return self._substitute(problem, self._eliminate(problem, threads), kept, threads)
+        e, *kinds = self._analysis.numberings
+        kept = " + ".join(f"{kind.extent:,}" for kind in kinds)
+        return (
+            f"<SchurEliminator: {len(e.of_row):,} row blocks, {e.extent:,} eliminated and {kept} kept blocks>"
+        )
 
     def solve(
         self,
         e: ArrayLike,
-        f: ArrayLike,
+        f: Kept,
         b: ArrayLike,
         damping_e: ArrayLike | None = None,
-        damping_f: ArrayLike | None = None,
+        damping_f: Kept | None = None,
         *,
+        weight: ArrayLike | None = None,
         threads: int | None = None,
     ) -> BlockSolution:
-        """The minimiser ``(y, z)``. A singular block of either kind raises `LinAlgError`."""
-        problem = self._problem(e, f, b, damping_e, damping_f)
-        known = self._eliminate(problem, threads)
-        s, z, diagonal = self._reduce(problem, known, threads)
-        # What elimination cancels is noise at the scale of the diagonal that it started from.
-        done = factor(s, np.maximum(diagonal * (max(1.0, len(s) / 64) / SINGULAR), TINY), threads)
-        shape = problem.damping_f.shape
-        block = (
-            done // shape[1] if done < len(s) else self._undetermined(problem, known, s, diagonal, threads)
+        """The minimiser ``(y, z)``. A singular block of either kind raises `LinAlgError`.
+
+        Examples
+        --------
+        >>> ones = [[[1.0]], [[1.0]]]
+        >>> y, z = SchurEliminator([-1, -1], [0, 0]).solve(ones, ones, [[0.0], [8.0]], weight=[3, 1])
+        >>> z
+        array([[2.]])
+        """
+        problem = self._problem(e, f, b, damping_e, damping_f, weight)
+        system = Factorisation(problem, self._plan(problem), threads)
+        x = system.solution()
+        if not is_trusted(system) and np.isfinite(x).all():
+            x = refined(system, x, problem.b)
+        return BlockSolution(*self._kinds.result(system.result(x)))
+
+    def eliminate(
+        self,
+        e: ArrayLike,
+        f: Kept,
+        b: ArrayLike,
+        damping_e: ArrayLike | None = None,
+        damping_f: Kept | None = None,
+        *,
+        weight: ArrayLike | None = None,
+        sparse: bool = False,
+        threads: int | None = None,
+    ) -> ReducedSystem:
+        """The system ``(s, rhs)`` for z alone. A singular eliminated block raises `LinAlgError`.
+
+        With `sparse`, `s` is ``(data, indices, indptr)``, which ``scipy.sparse.bsr_array`` takes.
+
+        Examples
+        --------
+        >>> ones = [[[1.0]], [[1.0]]]
+        >>> s, rhs = SchurEliminator([-1, -1], [0, 1]).eliminate(ones, ones, [[3.0], [4.0]], sparse=True)
+        >>> s.indices.tolist(), rhs
+        ([0, 1], array([3., 4.]))
+        """
+        problem = self._problem(e, f, b, damping_e, damping_f, weight)
+        return (sparse_system if sparse else dense_system)(problem, self._analysis, threads)
+
+    def back_substitute(
+        self,
+        e: ArrayLike,
+        f: Kept,
+        b: ArrayLike,
+        z: Kept,
+        damping_e: ArrayLike | None = None,
+        *,
+        weight: ArrayLike | None = None,
+        threads: int | None = None,
+    ) -> Array:
+        """The best y for a given `z`, which has a row for each kept block or is flat.
+
+        Examples
+        --------
+        >>> SchurEliminator([0], [0]).back_substitute([[[2.0]]], [[[1.0]]], [[7.0]], z=[1.0])
+        array([[3.]])
+        """
+        problem = self._problem(e, f, b, damping_e, None, weight)
+        kept = self._kept(z, problem)
+        system = Elimination(problem, self._analysis, threads, polish=True)
+        x = np.concatenate([system.known.h, *kept], axis=None)
+        return system.result(system.substitute(system.known.h, x))[0]
+
+    def column_norms(
+        self, e: ArrayLike, f: Kept, *, weight: ArrayLike | None = None, threads: int | None = None
+    ) -> BlockSolution:
+        """The norms of the weighted columns of E and F, in the shapes of y and z.
+
+        Examples
+        --------
+        >>> blocks = [[[3.0, 1.0]], [[4.0, 0.0]]]
+        >>> SchurEliminator([0, 0], [0, 1]).column_norms(blocks, blocks).y
+        array([[5., 1.]])
+        """
+        problem = self._problem(e, f, NO_TARGET, None, None, weight)
+        return BlockSolution(*self._kinds.result(column_norms(problem, threads)))
+
+    def covariance(
+        self,
+        e: ArrayLike,
+        f: Kept,
+        damping_e: ArrayLike | None = None,
+        damping_f: Kept | None = None,
+        *,
+        y_blocks: ArrayLike | None = None,
+        z_blocks: Kept | None = None,
+        weight: ArrayLike | None = None,
+        threads: int | None = None,
+    ) -> BlockSolution:
+        """The covariance matrix of each chosen block of y and z, for rows of variance ``1 / weight``.
+
+        `y_blocks` and `z_blocks` list the blocks by number. None chooses all, and an empty list none.
+
+        Examples
+        --------
+        >>> ones = [[[1.0]], [[1.0]]]
+        >>> SchurEliminator([0, -1], [0, 0]).covariance(ones, ones).y
+        array([[[2.]]])
+        """
+        problem = self._problem(e, f, NO_TARGET, damping_e, damping_f, weight)
+        given = zip(
+            self._kinds.listed(y_blocks, z_blocks, "z_blocks", True),
+            self._kinds.names("y_blocks", "z_blocks"),
         )
-        if block is not None:
-            raise FactorError(
-                f"S is singular at f block {block}, or its squares underflow: damp or rescale it"
+        labels = [problem.chosen(kind, *pair) for kind, pair in enumerate(given)]
+        system = Factorisation(problem, self._plan(problem), threads, polish=True)
+        return BlockSolution(*self._kinds.result(covariances(system, labels)))
+
+    def _problem(self, *arguments: Any) -> Problem:
+        return checked(self._kinds, self._analysis.numberings, *arguments)
+
+    def _plan(self, problem: Problem) -> Plan:
+        if (sizes := problem.sizes[1:]) not in self._plans:
+            self._plans[sizes] = planned(self._analysis, sizes)
+        return self._plans[sizes]
+
+    def _kept(self, z: Any, problem: Problem) -> list[Array]:
+        """Each kind's part of `z`, by the numbers of the analysis."""
+        if self._kinds.kept and not isinstance(z, tuple):
+            z, ends = (
+                converted(z, FLOAT64, "z"),
+                np.cumsum([d.size for d in problem.dampings[1:]], dtype=np.int64),
             )
-        solve_factored(s, z[:, None], threads)
-        return BlockSolution(self._substitute(problem, known, z.reshape(shape), threads), z.reshape(shape))
-
-    def _undetermined(
-        self, problem: _Problem, known: Eliminated, u: Array, diagonal: Array, threads: int | None
-    ) -> int | None:
-        diagonal = diagonal.reshape(problem.damping_f.shape)
-        dampings = (problem.damping_f, diagonal), (problem.damping_e, known.diagonal)
-        if not len(u) or all(is_damped_enough(*pair) for pair in dampings):
-            return None
-        z = (probe := np.sqrt(diagonal) * scattered(1, *diagonal.shape)).copy()
-        solve_factored(u, z.reshape(-1, 1), threads)
-        y = self._substitute(problem, known._replace(h=np.zeros_like(known.h)), z, threads)
-        return undetermined_block(probe, z, diagonal, y, known.diagonal)
-
-    def _problem(self, e: Any, f: Any, b: Any, damping_e: Any, damping_f: Any) -> _Problem:
-        given = Rows(_packed(e, "e", 3), _packed(f, "f", 3), _packed(b, "b", 2))
-        (_, rows, e_size), f_size = given.e.shape, given.f.shape[2]
-        for name, array in given._asdict().items():
-            if array.shape[:2] != (len(self._e_index), rows) or 0 in array.shape[1:]:
-                expected = f"start with {(len(self._e_index), rows)} and have no empty block"
-                raise ValueError(f"the shape of {name} must {expected}, got {array.shape}")
-        if e_size > SIZE_LIMIT:
-            raise ValueError(f"eliminated blocks may have up to {SIZE_LIMIT:,} columns, got {e_size:,}")
-        if 0 < np.abs(given.b).max(initial=0.0) < math.sqrt(TINY):
-            raise FactorError("the products with b underflow: rescale it")
-        damping_e = _per_block(damping_e, "damping_e", self._blocks[0], e_size)
-        damping_f = _per_block(damping_f, "damping_f", self._blocks[1], f_size)
-        if damping_f.size > ORDER_LIMIT:
-            raise ValueError(
-                f"S is dense, and its order may be up to {ORDER_LIMIT:,}, got {damping_f.size:,}"
-            )
-        blocks = len(damping_e), len(damping_f)
-        where = self._structure if blocks == self._blocks else analyse(self._e_index, self._f_index, *blocks)
-        return _Problem(where, given, damping_e, damping_f, passes(rows, e_size, f_size))
-
-    def _refuse(self, given: Rows, otherwise: str) -> NoReturn:
-        in_e, in_f = self._e_index >= 0, self._f_index >= 0
-        for name, array, present in zip("efb", given, (in_e, in_f, in_e | in_f)):
-            finite(np.where(present, array.T, 0.0).T, name)
-        raise FactorError(otherwise)
-
-    def _eliminate(self, problem: _Problem, threads: int | None) -> Eliminated:
-        where, given, damping = problem[:3]
-        (blocks, size), f_size = damping.shape, given.f.shape[2]
-        shapes = (blocks, size, size), (blocks, size), (len(where.cell_e), size, f_size), (blocks, size)
-        known = Eliminated(*map(np.empty, shapes))
-
-        def task(start: int, stop: int) -> None:
-            block = problem.passes.eliminate(where, given, damping, known, start, stop)
-            if block >= 0:
-                self._refuse(
-                    given, f"e block {block} is singular, or its squares leave the range: damp or rescale it"
+            if z.shape != (ends[-1],):
+                raise ValueError(f"z must be a tuple, or flat with {ends[-1]} entries, got shape {z.shape}")
+            z = np.split(z, ends[:-1])
+        parts = []
+        kinds = zip(
+            self._kinds.listed(None, z, "z"), self._kinds.names("y", "z"), problem.numberings, problem.sizes
+        )
+        for value, name, numbering, size in list(kinds)[1:]:
+            part = converted(value, FLOAT64, name)
+            if part.ndim < 2 and (part.ndim == 0 or len(part) % size):
+                raise ValueError(
+                    f"a flat {name} must have {size} entries for each block, got shape {part.shape}"
                 )
-
-        spread(task, blocks, 0.3 * given.e.size * (size + f_size) + blocks * size**3, threads, GROUP.width)
-        return known
-
-    def _reduce(
-        self, problem: _Problem, known: Eliminated, threads: int | None
-    ) -> tuple[Array, Array, Array]:
-        where, given, _, damping = problem[:4]
-        order, size = damping.size, damping.shape[1]
-        s = np.zeros((order + 2, padded(order)))
-        cost = 0.05 * size * (self._pairs * known.z.shape[1] * size + given.f.size) + order**2
-        # The first block rows are the longest, so each task takes some from both ends.
-        last = len(damping)
-
-        def task(start: int, stop: int) -> None:
-            problem.passes.reduce(where, given, damping, known, s, start, stop)
-            problem.passes.reduce(where, given, damping, known, s, max(last - stop, stop), last - start)
-
-        spread(task, (last + 1) // 2, cost, threads)
-        if not (np.isfinite(s[order:]).all() and np.isfinite(known.h).all()):
-            self._refuse(given, "the products of f and b overflow: rescale them")
-        return s[:order, :order], s[order, :order].copy(), s[order + 1, :order]
-
-    def _substitute(self, problem: _Problem, known: Eliminated, z: Array, threads: int | None) -> Array:
-        y = np.empty(problem.damping_e.shape)
-        run = problem.passes.substitute
-        spread(lambda i, j: run(problem.where, known, z, y, i, j), len(y), 0.2 * known.z.size, threads)
-        if not (np.isfinite(y).all() and np.isfinite(z).all()):
-            self._refuse(problem.given, "the solution overflows: rescale b")
-        return y
+            part = part.reshape(-1, size) if part.ndim == 1 else part
+            parts.append(numbering.gathered(per_block(part, name, numbering.extent, size)))
+        return parts

@@ -1,0 +1,123 @@
+"""Where the upper triangle of S lies in one flat array, which its factor then overwrites.
+
+Consecutive block rows form a *node*. A node stores its rows as one row-major panel, with only the block
+columns that it lists: its own, and then some later ones. A dense S is one node that lists them all.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from numkern._compile.decorators import kernel
+from numkern._runtime.inputs import Array
+from numkern._simd.views import DenseMatrix, DenseVector, Integers, Matrix, restride, strided
+from numkern._simd.workspace import padded
+from numkern.schur.structure import integers, running
+
+#: Longer rows than this are padded.
+_SHORT_ROW = 128
+
+
+class Layout(NamedTuple):
+    #: The first row of S in each block, and the order of S.
+    block_starts: Integers
+    node_of: Integers
+    #: The first block of each node, and the count of blocks.
+    node_starts: Integers
+    list_starts: Integers
+    lists: Integers
+    #: Beside `lists`, and one longer: the sum of the sizes of the blocks before.
+    columns: Integers
+    #: Where each panel starts, and where the last one ends.
+    offsets: Integers
+    strides: Integers
+
+
+def laid_out(sizes: Array, node_starts: Array, list_starts: Array, lists: Array) -> Layout:
+    block_starts, columns = running(sizes), running(sizes[lists])
+    widths = np.diff(columns[list_starts])
+    strides = np.array(
+        [padded(width) if width > _SHORT_ROW else width for width in widths.tolist()], np.int64
+    )
+    node_of = integers(len(widths)).repeat(np.diff(node_starts))
+    offsets = running(np.diff(block_starts[node_starts]) * strides)
+    return Layout(block_starts, node_of, node_starts, list_starts, lists, columns, offsets, strides)
+
+
+def dense_layout(sizes: Array) -> Layout:
+    ends = running([len(sizes)])
+    return laid_out(sizes, ends, ends, integers(len(sizes)))
+
+
+def panel_array(layout: Layout, values: Array, node: int) -> Array:
+    """`panel`, for Python."""
+    height = np.diff(layout.block_starts[layout.node_starts[node : node + 2]])[0]
+    width = np.diff(layout.columns[layout.list_starts[node : node + 2]])[0]
+    rows = values[layout.offsets[node] : layout.offsets[node + 1]]
+    return rows.reshape(height, layout.strides[node])[:, :width]
+
+
+@kernel(inline=True)
+def first_row(layout: Layout, node: int) -> int:
+    return layout.block_starts[layout.node_starts[node]]
+
+
+@kernel(inline=True)
+def column_in(layout: Layout, node: int, entry: int) -> int:
+    """The column of the node's panel at which an entry of its list starts."""
+    return layout.columns[entry] - layout.columns[layout.list_starts[node]]
+
+
+@kernel(inline=True)
+def panel(layout: Layout, values: DenseVector, node: int) -> DenseMatrix:
+    height = first_row(layout, node + 1) - first_row(layout, node)
+    width = column_in(layout, node, layout.list_starts[node + 1])
+    return restride(values[layout.offsets[node] :], (height, width), (8 * layout.strides[node], 8))
+
+
+@kernel(inline=True)
+def map_columns(layout: Layout, node: int, column_of: Integers) -> None:
+    """Note, by block, where the node's panel has each block that it lists."""
+    for entry in range(layout.list_starts[node], layout.list_starts[node + 1]):
+        column_of[layout.lists[entry]] = column_in(layout, node, entry)
+
+
+@kernel(inline=True)
+def entry_from(layout: Layout, low: int, high: int, block: int) -> int:
+    """The first entry from `low` up to `high` that lists `block` or a later one, or else `high`."""
+    while low < high:
+        middle = (low + high) // 2
+        if layout.lists[middle] < block:
+            low = middle + 1
+        else:
+            high = middle
+    return low
+
+
+@kernel(inline=True)
+def block_at(layout: Layout, values: DenseVector, i: int, j: int) -> Matrix:
+    """Block (i, j) of the symmetric matrix. It or its transpose must be stored."""
+    upper, lower, starts = min(i, j), max(i, j), layout.block_starts
+    node = layout.node_of[upper]
+    entry = entry_from(layout, layout.list_starts[node], layout.list_starts[node + 1], lower)
+    corner = panel(layout, values, node)[
+        starts[upper] - first_row(layout, node) :, column_in(layout, node, entry) :
+    ]
+    block = strided(corner[: starts[upper + 1] - starts[upper], : starts[lower + 1] - starts[lower]])
+    return block if i <= j else block.T
+
+
+@kernel
+def _copy_blocks(layout: Layout, values: DenseVector, i: Integers, j: Integers, out: DenseMatrix) -> None:
+    for n in range(len(out)):
+        block = block_at(layout, values, i[n], j[n])
+        for row in range(len(block)):
+            for column in range(block.shape[1]):
+                mirrored = i[n] == j[n] and column < row
+                out[n, row * block.shape[1] + column] = block[column, row] if mirrored else block[row, column]
+
+
+def blocks_at(layout: Layout, values: Array, i: Array, j: Array, shape: tuple[int, int]) -> Array:
+    """Copies of the blocks (i, j), which all have this shape."""
+    _copy_blocks(layout, values, i, j, out := np.empty((len(i), shape[0] * shape[1])))
+    return out.reshape(-1, *shape)
