@@ -2,7 +2,8 @@
 
 `NormalEquations` accumulates G = DᵀD and B = DᵀR in an order that depends on row numbers alone, so
 chunks, threads and machines can share the work without changing a bit. `lstsq` drives it, and raises
-the precision by itself when the problem needs that. `regress` adds standard errors.
+the precision by itself when the problem needs that. `regress` adds standard errors, and `by_group` and
+`rolling` make many small fits at once.
 
 >>> import numpy as np
 >>> from numkern import leastsq
@@ -17,9 +18,22 @@ True
 
 from numkern.leastsq.accumulator import NormalEquations
 from numkern.leastsq.fitting import lstsq
+from numkern.leastsq.gram import accumulate
 from numkern.leastsq.inference.regress import regress
 from numkern.leastsq.inference.regression import Regression
-from numkern.leastsq.summing.rowwise import accumulate
+from numkern.leastsq.many.groups import GroupFits, by_group
+from numkern.leastsq.many.windows import RollingFits, rolling
 from numkern.leastsq.system import Solution
 
-__all__ = ["NormalEquations", "Regression", "Solution", "accumulate", "lstsq", "regress"]
+__all__ = [
+    "GroupFits",
+    "NormalEquations",
+    "Regression",
+    "RollingFits",
+    "Solution",
+    "accumulate",
+    "by_group",
+    "lstsq",
+    "regress",
+    "rolling",
+]

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from numkern._runtime.inputs import Array
+from numkern._runtime.inputs import INT64, Array
 
 Names = tuple[str, ...]
 
@@ -92,4 +92,40 @@ def is_missing(labels: Any) -> Array:
     if hasattr(labels, "isna"):
         return np.asarray(labels.isna())
     array = np.asarray(labels)
-    return (array != array) | (np.equal(array, np.array(None)) if array.dtype.kind == "O" else False)
+    if array.dtype.kind == "O":
+        return np.fromiter(map(_is_absent, array.tolist()), bool, len(array))
+    return np.asarray(array != array)
+
+
+def _is_absent(label: Any) -> bool:
+    same = label == label
+    return label is None or not (isinstance(same, bool | np.bool_) and same)
+
+
+def numbered(labels: Any, name: str, rows: int) -> tuple[Array, Array]:
+    """The distinct labels in ascending order, and each row's place among them."""
+    if np.ma.is_masked(labels):
+        raise ValueError(f"{name} has masked entries: fill or drop them first")
+    array = np.asarray(labels)
+    if array.shape != (rows,):
+        raise ValueError(f"{name} must have shape {(rows,)}, got {array.shape}")
+    if array.dtype.kind in "iu" and rows and int(array.max()) - int(lowest := array.min()) < 4 * rows:
+        offsets = np.subtract(array, lowest, dtype=INT64, casting="unsafe")  # exact, since it wraps
+        found = np.bincount(offsets) > 0
+        distinct = np.flatnonzero(found).astype(array.dtype) + lowest
+        return distinct, offsets if found.all() else (np.cumsum(found, dtype=INT64) - 1)[offsets]
+    if array.dtype.kind == "O":
+        listed = array.tolist()
+        distinct = np.fromiter(set(listed), object)
+    else:
+        distinct, places = np.unique(array, return_inverse=True)
+    if is_missing(distinct).any():
+        raise ValueError(f"{name} has a missing label in row {is_missing(array).argmax()}: fill or drop it")
+    if array.dtype.kind == "O":
+        try:
+            distinct.sort()
+        except TypeError as error:
+            raise TypeError(f"the labels of {name} must be of one kind that can be sorted: {error}") from None
+        place_of = {label: place for place, label in enumerate(distinct)}
+        places = np.fromiter(map(place_of.__getitem__, listed), INT64, rows)
+    return distinct, places.astype(INT64, copy=False)

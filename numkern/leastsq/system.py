@@ -7,8 +7,8 @@ import numpy as np
 from numkern._compile.decorators import kernel
 from numkern._runtime.inputs import Array
 from numkern._simd.lanes import sqrt
-from numkern._simd.twoword import Pair, add, less_product, times, two_sum
-from numkern._simd.views import DenseMatrix, DenseStack, Stack, Vector, View
+from numkern._simd.twoword import TwoWord, exact_sum, subtract_product
+from numkern._simd.views import DenseMatrix, Stack, Vector
 from numkern.leastsq.summing.blocks import COUNT, DOUBLE_DOUBLE, NONZERO, ROW, SQUARES, WORDS_OF_AUTO
 from numkern.leastsq.summing.packing import BLOCK
 
@@ -17,6 +17,8 @@ EPS = 2.0**-52
 TOLERANCE = 1e-6
 #: A float64 solution whose estimated error is larger is repeated in double-double.
 GOOD_ENOUGH = 1e-10
+#: The range of a column's squared norm, in which the sums keep their digits.
+LOWEST_SQUARE, LOWEST_TWO_WORD_SQUARE, HIGHEST_SQUARE = 2.0**-960, 2.0**-800, 2.0**1000
 #: The rows of what `conclude` gives.
 INTERCEPT, RSS, RSS_NOISE = range(3)
 
@@ -95,49 +97,50 @@ class Sums(NamedTuple):
 
 
 @kernel(inline=True)
-def _entry(x: View, i: int, j: int) -> Pair:
-    return x[0, i, j], x[1, i, j] if len(x) > 1 else 0.0
+def _entry(x: Stack, i: int, j: int) -> TwoWord:
+    return TwoWord(x[0, i, j], x[1, i, j] if len(x) > 1 else 0.0)
 
 
 @kernel
-def measure(node: DenseStack, origin: Vector, ridge: float, noise: float, columns: DenseMatrix) -> int:
-    """Fill `columns` with each column's squared norm, ridge included, and the ratio to it of that before
-    the shift. Returns the first column whose sums are out of range, or -1."""
-    n, lowest = node.shape[1] + SQUARES, 2.0**-960 if len(node) == 1 else 2.0**-800
+def measure(node: Stack, origin: Vector, ridge: float, noise: float, norms: Vector, unshifted: Vector) -> int:
+    """Find each column's squared norm, ridge included, and the ratio to it of that before the shift.
+
+    Returns the first column whose sums are out of range, or -1.
+    """
+    n, lowest = node.shape[1] + SQUARES, LOWEST_SQUARE if len(node) == 1 else LOWEST_TWO_WORD_SQUARE
     m = n - (len(origin) > 0)
     for j in range(node.shape[2]):
         squares, penalty = _entry(node, n, j), ridge if j < m else 0.0
-        columns[0, j], columns[1, j] = squares[0] + penalty, 1.0
-        if not columns[0, j] < 2.0**1000 or (
-            columns[0, j] < lowest and node[0, n + NONZERO - SQUARES, j] > 0.0
-        ):
+        norm = norms[j] = squares.high + penalty
+        unshifted[j] = 1.0
+        if not norm < HIGHEST_SQUARE or (norm < lowest and node[0, n + NONZERO - SQUARES, j] > 0.0):
             return j
-        if m < n and squares[0] > 0.0:
-            total, shift = _entry(node, min(j, m), max(j, m)), (origin[j], 0.0)
-            before = add(squares, times(shift, add(add(total, total), times(shift, _entry(node, m, m)))))
-            ratio = (before[0] + penalty) / columns[0, j]
-            columns[1, j] = max(ratio, noise) if ratio == ratio else np.inf
+        if m < n and squares.high > 0.0:
+            total, shift = _entry(node, min(j, m), max(j, m)), TwoWord(origin[j], 0.0)
+            before = squares + shift * ((total + total) + shift * _entry(node, m, m))
+            ratio = (before.high + penalty) / norm
+            unshifted[j] = max(ratio, noise) if ratio == ratio else np.inf
     return -1
 
 
 @kernel
-def squared_errors(node: DenseStack, x: Stack, out: Vector) -> None:
+def squared_errors(node: Stack, x: Stack, out: Vector) -> None:
     """yᵀy − 2 xᵀB + xᵀGx for each target: the rss of any unknowns on the rows of a node."""
     n = x.shape[1]
     for t in range(x.shape[2]):
         total = _entry(node, n, n + t)
         for i in range(n):
             cross = _entry(node, i, n + t)
-            factor = add(cross, cross)
+            factor = cross + cross
             for j in range(n):
-                factor = less_product(factor, _entry(node, min(i, j), max(i, j)), _entry(x, j, t))
-            total = less_product(total, _entry(x, i, t), two_sum(*factor))
-        out[t] = total[0] + total[1]
+                factor = subtract_product(factor, _entry(node, min(i, j), max(i, j)), _entry(x, j, t))
+            total = subtract_product(total, _entry(x, i, t), exact_sum(factor.high, factor.low))
+        out[t] = total.high + total.low
 
 
 @kernel
 def conclude(
-    node: DenseStack, x: Stack, origin: Vector, norms: Vector, ridge: float, noise: float, out: DenseMatrix
+    node: Stack, x: Stack, origin: Vector, norms: Vector, ridge: float, noise: float, out: DenseMatrix
 ) -> bool:
     """Fill `out` with the intercepts, the rss of a solution, and the rounding noise of that rss.
 
@@ -147,15 +150,17 @@ def conclude(
     m = n - (len(origin) > 0)
     for t in range(x.shape[2]):
         rss, size = _entry(node, n, n + t), sqrt(norms[n + t])
-        intercept = add(_entry(x, m, t), (origin[n + t], 0.0)) if m < n else (0.0, 0.0)
+        intercept = _entry(x, m, t) + origin[n + t] if m < n else TwoWord(0.0, 0.0)
         for i in range(n):
             coefficient, cross = _entry(x, i, t), _entry(node, i, n + t)
             if i < m:
-                cross = add(cross, times(coefficient, (ridge, 0.0)))
-                intercept = less_product(intercept, coefficient, (origin[i] if m < n else 0.0, 0.0))
-            rss = less_product(rss, coefficient, cross)
-            size += sqrt(norms[i]) * abs(coefficient[0])
-        out[INTERCEPT, t], out[RSS, t] = two_sum(*intercept)[0], two_sum(*rss)[0]
+                cross = cross + coefficient * ridge
+                intercept = subtract_product(
+                    intercept, coefficient, TwoWord(origin[i] if m < n else 0.0, 0.0)
+                )
+            rss = subtract_product(rss, coefficient, cross)
+            size += sqrt(norms[i]) * abs(coefficient.high)
+        out[INTERCEPT, t], out[RSS, t] = intercept.high + intercept.low, rss.high + rss.low
         out[RSS_NOISE, t] = noise * size * size
         sound &= size + abs(out[INTERCEPT, t]) < np.inf
     return sound

@@ -30,6 +30,10 @@ def regressed(cov):
     return Case(run, (x, x[:, 0] + y, 1.5 + y), covers=("leastsq.Regression",), free_axes={(0, 1)})
 
 
+def grouped(design, target, *, threads=None, errors="raise"):
+    return leastsq.by_group(design, target, np.arange(700) ** 2 % 199, True, errors=errors, threads=threads)
+
+
 loose = {"compiles": True, "refuses_nan": False}
 x, y = scattered(33, 700, 7), scattered(34, 700)
 
@@ -51,6 +55,10 @@ CASES = {
     "leastsq.regress": regressed("classical"),
     "leastsq.regress HC3": regressed("HC3"),
     "leastsq.regress cluster": regressed("cluster"),
+    "leastsq.by_group": Case(grouped, (x, y), covers=("leastsq.GroupFits",), free_axes={(0, 1)}),
+    "leastsq.rolling": Case(
+        leastsq.rolling, (x[:, :3].copy(), y, 23), covers=("leastsq.RollingFits",), free_axes={(0, 1)}
+    ),
     "leastsq.lstsq wide ridge": Case(
         leastsq.lstsq, (scattered(38, 11, 300), scattered(39, 11), True, 0.5), free_axes={(0, 1)}
     ),

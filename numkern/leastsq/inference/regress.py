@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 from numkern._runtime.inputs import Array
 from numkern.leastsq.fitting import Passes
 from numkern.leastsq.inference.regression import RSS_DIGITS, Regression, Spread, classical
-from numkern.leastsq.inference.scores import Whitener, clustered, heteroskedastic
+from numkern.leastsq.inference.scores import Scorer, clustered, heteroskedastic
 from numkern.leastsq.solving.rule import Fit, Request, basis_of, solve_as_needed
 from numkern.leastsq.sources.opening import Source, opened
 from numkern.leastsq.sources.rows import Rows
@@ -19,12 +19,12 @@ def _robust(source: Source, fit: Fit, whitening: Array, cov: str, threads: int |
     rows, rank = fit.sums.counted, fit.unknowns.rank
     middles, df, unknown = np.empty((source.p, rank, rank)), rows - rank, None
     for target in range(source.p):
-        whitener = Whitener(fit, whitening, target)
+        scorer = Scorer(fit, whitening, target, cov)
         if cov == "cluster":
-            middle, clusters = clustered(source, whitener, rank, threads)
+            middle, clusters = clustered(source, scorer, threads)
             correction, df = clusters / (clusters - 1) * (rows - 1) / (rows - rank), clusters - 1
         else:
-            middle, unknown = heteroskedastic(source, whitener, rank, cov)
+            middle, unknown = heteroskedastic(source, scorer, cov)
             correction = rows / (rows - rank) if cov == "HC1" else 1.0
         middles[target] = correction * middle
     return Spread(cov, middles, df, unknown)

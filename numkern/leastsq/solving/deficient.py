@@ -14,9 +14,9 @@ import numpy as np
 from numkern._compile.decorators import kernel
 from numkern._dense.arrays import column_norms, column_sums, product
 from numkern._runtime.inputs import Array
-from numkern._simd.twoword import add
+from numkern._simd.twoword import TwoWord
 from numkern._simd.views import Stack, Vector
-from numkern.leastsq.solving.pivoted import factorise, scaled_inverse, substitute, subtract_product, two_words
+from numkern.leastsq.solving.pivoted import deduct_product, factorise, scaled_inverse, substitute, two_words
 from numkern.leastsq.summing.blocks import DOUBLE_DOUBLE, SQUARES
 from numkern.leastsq.summing.chunks import ABSENT
 from numkern.leastsq.summing.packing import Chunk
@@ -58,8 +58,10 @@ def _mirror(node: Stack, ridge: float, penalised: int, a: Stack, right: Stack) -
                 a[word, i, j] = a[word, j, i] = node[word, i, j]
             for j in range(right.shape[2]):
                 right[word, i, j] = node[word, i, n + j]
-    for i in range(penalised if ridge else 0):
-        a[0, i, i], a[1, i, i] = add((a[0, i, i], a[1, i, i]), (ridge, 0.0))
+    if ridge:
+        for i in range(penalised):
+            entry = TwoWord(a[0, i, i], a[1, i, i]) + ridge
+            a[0, i, i], a[1, i, i] = entry.high, entry.low
 
 
 def _system(node: Array, ridge: float, penalised: int) -> tuple[Array, Array]:
@@ -102,7 +104,7 @@ def _shares(weights: Array, basic: Array, threads: int | None) -> Array:
     if primal:
         return x[0]
     shares = np.zeros((2, weights.shape[1], basic.shape[1]))
-    subtract_product(shares, two_words(-weights.T), x)
+    deduct_product(shares, two_words(-weights.T), x)
     return shares[0]
 
 
@@ -160,12 +162,12 @@ class _Factored:
         n, across = self.sums.unknowns[1], self.a[:, dropped][..., kept]
         if self.sums.summation != DOUBLE_DOUBLE:  # such a column meets the residual
             leftover, basic = np.ascontiguousarray(self.right[:, dropped]), self.basic.take(kept, 1)
-            subtract_product(leftover, across, basic)
+            deduct_product(leftover, across, basic)
             sizes = roots[n:] + column_sums(np.abs(basic[0]) * roots[kept, None])
             return not (np.abs(leftover[0]) > noise * np.outer(self.reach * roots[dropped], sizes)).any()
         if self.ridge:  # or it has more of a pivot than the ridge explains
             schur = np.ascontiguousarray(self.a[:, dropped][..., dropped])
-            subtract_product(schur, across, self.weights)
+            deduct_product(schur, across, self.weights)
             explained = self.ridge * (1 + column_sums(np.square(self.weights[0, self.penalised])))
             allowed = 4 * n * (noise + np.square(self.blur[dropped])) * np.square(self.reach)
             return not (schur[0].diagonal() - explained > allowed * self.norms[dropped]).any()
@@ -186,7 +188,7 @@ class _Factored:
         ratios = kept_units / dropped_units.T
         shares = _shares((weights[0] * ratios)[penalised], (basic[0] * kept_units)[penalised], threads)
         shares /= dropped_units
-        subtract_product(basic, weights, two_words(shares))
+        deduct_product(basic, weights, two_words(shares))
         x = np.zeros(self.right.shape)
         x[:, kept], x[0, dropped] = basic, shares
 

@@ -13,7 +13,7 @@ from numkern._runtime.inputs import Array
 from numkern._runtime.threads import LONGEST_TASK, spread
 from numkern._simd.lanes import Shape
 from numkern._simd.memory import load, store
-from numkern._simd.twoword import Pair, inverse_root, less_product, times, two_sum
+from numkern._simd.twoword import TwoWord, exact_sum, reciprocal_root, subtract_product
 from numkern._simd.views import DenseMatrix, DenseStack, Integers, Matrix, Stack, Vector, View, dense
 
 _ROW = Shape(1, 2 * WIDTH)
@@ -29,20 +29,20 @@ def two_words(x: Array) -> Array:
 
 
 @kernel(inline=True)
-def _load(x: View) -> Pair:
-    return load(x[0], _ROW), load(x[1], _ROW)
+def _load(x: View) -> TwoWord:
+    return TwoWord(load(x[0], _ROW), load(x[1], _ROW))
 
 
-@kernel
-def _finish_row(row: DenseMatrix, weights: Matrix, earlier: DenseStack, scale: tuple[float, float]) -> None:
+@kernel(inner=True)
+def _finish_row(row: DenseMatrix, weights: Matrix, earlier: DenseStack, scale: TwoWord) -> None:
     """row = (row − weights @ earlier) * scale"""
     for j in range(0, row.shape[1], _ROW.width):
         total = _load(row[:, j:])
         for k in range(earlier.shape[1]):
-            total = less_product(total, (weights[0, k], weights[1, k]), _load(earlier[:, k, j:]))
-        high, low = times(two_sum(*total), scale)
-        store(row[0, j:], high)
-        store(row[1, j:], low)
+            total = subtract_product(total, TwoWord(weights[0, k], weights[1, k]), _load(earlier[:, k, j:]))
+        total = exact_sum(total.high, total.low) * scale
+        store(row[0, j:], total.high)
+        store(row[1, j:], total.low)
 
 
 @kernel(inline=True)
@@ -74,12 +74,14 @@ def _steps(
                 u[word, k, step], u[word, k, place] = u[word, k, place], u[word, k, step]
             for j in range(step + 1, len(order)):
                 u[word, step, j] = a[word, order[step], order[j]]
-        scale = inverse_root((left[0, step], left[1, step]))
-        u[0, step, step], u[1, step, step] = scale
+        scale = reciprocal_root(TwoWord(left[0, step], left[1, step]))
+        u[0, step, step], u[1, step, step] = scale.high, scale.low
         _finish_row(u[:, step, step + 1 :], u[:, :step, step], u[:, :step, step + 1 :], scale)
         for j in range(step + 1, len(order)):
-            entry = u[0, step, j], u[1, step, j]
-            left[0, j], left[1, j] = two_sum(*less_product((left[0, j], left[1, j]), entry, entry))
+            entry = TwoWord(u[0, step, j], u[1, step, j])
+            rest = subtract_product(TwoWord(left[0, j], left[1, j]), entry, entry)
+            rest = exact_sum(rest.high, rest.low)
+            left[0, j], left[1, j] = rest.high, rest.low
     return stop
 
 
@@ -105,7 +107,7 @@ def _substitute(lower: Stack, x: Stack, triangular: bool, start: int, stop: int)
         strip = dense(x)[:, :, j : min(j + _ROW.width, stop)]
         for i in range(first, x.shape[1]):
             _finish_row(
-                strip[:, i], lower[:, i, first:i], strip[:, first:i], (lower[0, i, i], lower[1, i, i])
+                strip[:, i], lower[:, i, first:i], strip[:, first:i], TwoWord(lower[0, i, i], lower[1, i, i])
             )
 
 
@@ -126,7 +128,7 @@ def scaled_inverse(u: Array, roots: Array, threads: int | None) -> Array:
 
 
 @kernel
-def subtract_product(c: DenseStack, a: Stack, b: DenseStack) -> None:
+def deduct_product(c: DenseStack, a: Stack, b: DenseStack) -> None:
     """c −= a @ b"""
     for i in range(c.shape[1]):
-        _finish_row(c[:, i], a[:, i], b, (1.0, 0.0))
+        _finish_row(c[:, i], a[:, i], b, TwoWord(1.0, 0.0))

@@ -81,18 +81,18 @@ class PrecisionError(FactorError):
     """The sums do not hold the digits that the solution needs."""
 
 
-def _measured(sums: Sums, ridge: float) -> Array:
+def _measured(sums: Sums, ridge: float) -> tuple[Array, Array]:
     """What `measure` gives, for sums that are in range and have something to fit."""
-    (m, n), columns = sums.unknowns, np.empty((2, sums.node.shape[2]))
-    if (j := measure(sums.node, sums.origin, ridge, sums.noise, columns)) >= 0:
+    (m, n), norms, unshifted = sums.unknowns, np.empty(sums.node.shape[2]), np.empty(sums.node.shape[2])
+    if (j := measure(sums.node, sums.origin, ridge, sums.noise, norms, unshifted)) >= 0:
         name = f"design column {j}" if j < m else "the weights" if j < n else f"target {j - n}"
-        fault = "underflow" if columns[0, j] < 1 else "overflow"
+        fault = "underflow" if norms[j] < 1 else "overflow"
         raise FactorError(f"the squares of {name} {fault}: rescale it towards 1")
-    if m < n and not columns[0, m]:
+    if m < n and not norms[m]:
         raise FactorError("no row with a positive weight has been given, so there is no intercept")
-    if not np.count_nonzero(columns[0, :n]) and not (ridge and n == 0):
+    if not np.count_nonzero(norms[:n]) and not (ridge and n == 0):
         raise FactorError("the design is empty or all zero: add rows, a ridge or an intercept")
-    return columns
+    return norms, unshifted
 
 
 def _with_origin(error: float, sums: Sums, unshifted: Array) -> float:
@@ -116,8 +116,7 @@ def _refusal(error: float, sums: Sums, unshifted: Array, ridge: float) -> Precis
 def solve_sums(sums: Sums, request: Request, first_pass: bool = False) -> Fit:
     """A `first_pass` refuses all but a system of full rank whose error is `GOOD_ENOUGH`."""
     (ridge, cut, threads), (m, n), node = request, sums.unknowns, sums.node
-    columns = _measured(sums, ridge)
-    norms, unshifted = columns[0], columns[1]
+    norms, unshifted = _measured(sums, ridge)
     exact, tolerance = sums.summation == DOUBLE_DOUBLE, GOOD_ENOUGH if first_pass else TOLERANCE
 
     error = math.inf

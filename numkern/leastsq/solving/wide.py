@@ -17,7 +17,7 @@ from numkern._runtime.pseudorandom import scattered
 from numkern._simd.lanes import sqrt
 from numkern._simd.views import Matrix, Vector
 from numkern.leastsq.solving.full_rank import try_full_rank
-from numkern.leastsq.solving.pivoted import factorise, scaled_inverse, substitute, subtract_product, two_words
+from numkern.leastsq.solving.pivoted import deduct_product, factorise, scaled_inverse, substitute, two_words
 from numkern.leastsq.solving.rule import CUTS, PrecisionError, Request, solve_sums
 from numkern.leastsq.summing.blocks import COUNT, DOUBLE_DOUBLE, NONZERO, PAIRWISE, SQUARES
 from numkern.leastsq.summing.chunks import ABSENT, check_values
@@ -109,7 +109,7 @@ def _exact_product(design: Array, rows: Array, z: Array) -> Array:
     for j in range(0, len(x), _COLUMNS_AT_ONCE):
         some = two_words(design[rows, j : j + _COLUMNS_AT_ONCE])
         total = np.zeros((2, z.shape[2], some.shape[2]))
-        subtract_product(total, negated, some)
+        deduct_product(total, negated, some)
         x[j : j + _COLUMNS_AT_ONCE] = total[0].T
     return x
 
@@ -137,9 +137,9 @@ def _reduced_sums(factor: Array, target: Array, weight: Array, intercept: bool) 
     others = two_words(np.c_[np.ones((len(target), int(intercept))), target - origin])
     columns = np.ascontiguousarray(np.concatenate([factor, others], axis=2))
     rows, width = np.zeros(columns.shape), columns.shape[2]
-    subtract_product(rows, two_words(np.diag(-np.sqrt(weight))), columns)
+    deduct_product(rows, two_words(np.diag(-np.sqrt(weight))), columns)
     node, gram = np.zeros((2, n - SQUARES, width)), np.zeros((2, width, width))
-    subtract_product(gram, -rows.swapaxes(1, 2), rows)
+    deduct_product(gram, -rows.swapaxes(1, 2), rows)
     node[:, :n], node[:, SQUARES] = gram[:, :n], gram.diagonal(0, 1, 2)
     node[0, NONZERO], node[0, COUNT, 0] = columns[0].any(axis=0), len(target)
     return Sums(node, DOUBLE_DOUBLE, np.r_[np.zeros(n), origin] if intercept else ABSENT, False)

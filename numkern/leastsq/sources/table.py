@@ -14,7 +14,7 @@ from numkern.leastsq.summing.stream import Stream
 from numkern.leastsq.system import Sums
 
 #: Numbers read at once from an input that is not an array, and numbers that are mapped in cache.
-_READ_AT_ONCE, _CACHED = 1 << 21, 1 << 16
+_READ_AT_ONCE, _CACHED = 1 << 21, 1 << 17
 
 
 class Table:

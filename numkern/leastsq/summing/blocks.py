@@ -10,15 +10,16 @@ from typing import Any
 
 import numpy as np
 
-from numkern._compile.decorators import Constant, kernel
+from numkern._compile.decorators import kernel
 from numkern._simd.across import any_lane
+from numkern._simd.copying import copy
 from numkern._simd.formulas import formula
 from numkern._simd.lanes import Lanes, Shape, full, lane_numbers, select, sqrt
 from numkern._simd.lookahead import fetch_more
 from numkern._simd.memory import load, load_whole, prefetch_span, store, store_whole
 from numkern._simd.numbers import fma
 from numkern._simd.tile import TILE, VECTOR, tile_product
-from numkern._simd.twoword import Pair, add, two_sum
+from numkern._simd.twoword import TwoWord, exact_sum
 from numkern._simd.views import (
     DenseMatrix,
     DenseStack,
@@ -27,7 +28,9 @@ from numkern._simd.views import (
     scratch,
     sized,
 )
+from numkern.leastsq.summing.in_order import add_outer_products
 from numkern.leastsq.summing.packing import (
+    PANEL,
     columns_from,
 )
 
@@ -47,6 +50,8 @@ _UNFOLDED = 16
 _ONE = Shape(1, 1)
 #: Rows between two requests for the next block, which is fetched only while both fit the cache.
 STRETCH, WIDEST_FETCHED = 32, 160
+#: The design and the target each have a cursor for those requests.
+INPUTS = 2
 
 
 @kernel(inline=True)
@@ -60,8 +65,9 @@ def _column_sums(high: DenseMatrix, count: int, columns: int) -> tuple[Lanes, La
     first, second = load_whole(stored[0], VECTOR), load_whole(stored[1], VECTOR)
     squares = (first + second) + (load_whole(stored[2], VECTOR) + load_whole(stored[3], VECTOR))
     nonzero = squares != 0.0
-    for k in range(count if any_lane(~nonzero & (lane_numbers(VECTOR) < columns)) else 0):
-        nonzero |= load_whole(high[k], VECTOR) != 0.0
+    if any_lane(~nonzero & (lane_numbers(VECTOR) < columns)):
+        for k in range(count):
+            nonzero |= load_whole(high[k], VECTOR) != 0.0
     return squares, select(nonzero, 1.0, 0.0)
 
 
@@ -74,105 +80,99 @@ def _carry(sums: Lanes, earlier: DenseStack, node: DenseStack, i: int, j: int, e
 
 
 @kernel(inline=True)
-def _carry_pair(sums: Pair, earlier: DenseStack, node: DenseStack, i: int, j: int, end: int) -> None:
-    shape = sums[0].shape
+def _carry_pair(sums: TwoWord, earlier: DenseStack, node: DenseStack, i: int, j: int, end: int) -> None:
+    shape = sums.high.shape
     for level in range(len(earlier) - 2, -1, -2):
-        sums = add((load(earlier[level, i:, j:], shape), load(earlier[level + 1, i:, j:], shape)), sums)
-    store(node[0, i:end, j:], sums[0])
-    store(node[1, i:end, j:], sums[1])
+        high, low = load(earlier[level, i:, j:], shape), load(earlier[level + 1, i:, j:], shape)
+        sums = TwoWord(high, low) + sums
+    store(node[0, i:end, j:], sums.high)
+    store(node[1, i:end, j:], sums.low)
 
 
 @kernel(inline=True)
 def _tile(
     panels: DenseVector,
     count: int,
-    earlier: Any,
-    node: Any,
+    earlier: DenseStack,
+    node: DenseStack,
     i: int,
     j: int,
-    ahead: Any,
+    ahead: View,
     shape: Shape,
-    fused: Constant,
 ) -> None:
-    """A fused tile starts from zero and joins the tree. An unfused one continues the node's running sum."""
     n, a, b = node.shape[1] + SQUARES, columns_from(panels, i).T, columns_from(panels, j)[:count]
-    sums = full(shape, 0.0) if fused else load(node[0, i:, j:], shape)
-    for level in range(len(earlier) + 1 if n > WIDEST_FETCHED else 0):
-        far = earlier[level] if level < len(earlier) else node[0]
-        for row in range(i, i + shape.rows):
-            prefetch_span(far[row, j:], 0, 8 * shape.width + 56)
+    sums = full(shape, 0.0)
+    if n > WIDEST_FETCHED:
+        for level in range(len(earlier) + 1):
+            far = earlier[level] if level < len(earlier) else node[0]
+            for row in range(i, i + shape.rows):
+                prefetch_span(far[row, j:], 0, 8 * shape.width + 56)
     for k in range(0, count, STRETCH):
-        fetch_more(ahead[0])
-        fetch_more(ahead[1])
+        for cursor in range(INPUTS):
+            fetch_more(ahead[cursor])
         rows = b[k : k + STRETCH]
         sums = tile_product(
-            sums, sized(a[:, k:], (shape.rows, STRETCH)), sized(rows, (len(rows), shape.width)), fused
+            sums, sized(a[:, k:], (shape.rows, STRETCH)), sized(rows, (len(rows), shape.width)), True
         )
     _carry(sums, earlier, node, i, j, n)
 
 
 @kernel(inline=True)
-def _add_block(
-    panels: Any, count: int, counted: int, earlier: Any, node: Any, ahead: Any, fused: Constant
+def _add_column_sums(
+    panels: DenseVector, count: int, counted: int, earlier: DenseStack, node: DenseStack
 ) -> None:
+    """The node's last three rows."""
     n, width = node.shape[1] + SQUARES, node.shape[2]
-    extras = earlier if fused else node
     for j in range(0, width, VECTOR.width):
-        squares, nonzero = _column_sums(columns_from(panels[0], j), count, width - j)
-        _carry(squares, extras, node, n, j, n + 1)
-        _carry(nonzero, extras, node, n + 1, j, n + 2)
-    _carry(full(_ONE, float(counted)), extras, node, n + 2, 0, n + 3)
-    for j in range(0, width, TILE.width):
-        for i in range(0, min(n, j + TILE.width), TILE.rows):
-            right = j + _HALF_TILE.width
-            if width <= right or i >= right:  # half the tile is past the edge, or below the diagonal
-                _tile(
-                    panels[0],
-                    count,
-                    earlier,
-                    node,
-                    i,
-                    j if width <= right else right,
-                    ahead,
-                    _HALF_TILE,
-                    fused,
-                )
-            else:
-                _tile(panels[0], count, earlier, node, i, j, ahead, TILE, fused)
+        squares, nonzero = _column_sums(columns_from(panels, j), count, width - j)
+        _carry(squares, earlier, node, n, j, n + 1)
+        _carry(nonzero, earlier, node, n + 1, j, n + 2)
+    _carry(full(_ONE, float(counted)), earlier, node, n + 2, 0, n + 3)
 
 
 @kernel
 def add_pairwise(
     panels: DenseMatrix, count: int, counted: int, earlier: DenseStack, node: DenseStack, ahead: View
 ) -> None:
-    _add_block(panels, count, counted, earlier, node, ahead, True)
+    n, width = node.shape[1] + SQUARES, node.shape[2]
+    _add_column_sums(panels[0], count, counted, earlier, node)
+    for j in range(0, width, TILE.width):
+        right = j + _HALF_TILE.width
+        for i in range(0, min(n, j + TILE.width), TILE.rows):
+            if width <= right or i >= right:  # half the tile is past the edge, or below the diagonal
+                _tile(panels[0], count, earlier, node, i, j if width <= right else right, ahead, _HALF_TILE)
+            else:
+                _tile(panels[0], count, earlier, node, i, j, ahead, TILE)
 
 
 @kernel
-def add_in_order(
-    panels: DenseMatrix, count: int, counted: int, earlier: DenseStack, node: DenseStack, ahead: View
-) -> None:
-    _add_block(panels, count, counted, earlier, node, ahead, False)
+def add_in_order(panels: DenseMatrix, count: int, counted: int, node: DenseStack, rows: DenseMatrix) -> None:
+    """Continue the node's running sums. `rows` is room for the block as one matrix."""
+    n, width = node.shape[1] + SQUARES, node.shape[2]
+    _add_column_sums(panels[0], count, counted, node, node)
+    for j in range(0, width, PANEL):
+        copy(rows[:count, j : j + PANEL], columns_from(panels[0], j)[:count, : width - j])
+    add_outer_products(node[0, :n, :n], node[0, :n, n:], rows[:count, :n], rows[:count, n:], n > PANEL, 0, n)
 
 
 @formula
-def _exact_term(high: Lanes, low: Lanes, a: Lanes, b: Lanes) -> Pair:
+def _exact_term(total: TwoWord, a: Any, b: Any) -> TwoWord:
     """Add ``a * b`` to a sum that a bias keeps within a factor of two, so that its step is exact."""
-    raised = fma(a, b, high)
-    return raised, low + fma(a, b, high - raised)
+    raised = fma(a, b, total.high)
+    return TwoWord(raised, total.low + fma(a, b, total.high - raised))
 
 
 @formula
-def _low_terms(high: Lanes, low: Lanes, a: Lanes, a_low: Lanes, b: Lanes, b_low: Lanes) -> Pair:
-    high, low = _exact_term(high, low, a, b)
-    return high, low + fma(a, b_low, a_low * b)
+def _low_terms(total: TwoWord, a: TwoWord, b: TwoWord) -> TwoWord:
+    total = _exact_term(total, a.high, b.high)
+    return TwoWord(total.high, total.low + fma(a.high, b.low, a.low * b.high))
 
 
 @formula
-def _folded(high: Lanes, low: Lanes) -> Pair:
+def _folded(total: TwoWord) -> TwoWord:
     """Move what the high word can hold out of the low one, exactly."""
-    raised = high + low
-    return raised, low - (raised - high)
+    raised = total.high + total.low
+    return TwoWord(raised, total.low - (raised - total.high))
 
 
 @kernel
@@ -183,41 +183,38 @@ def add_exactly(
     n, width, rounded = node.shape[1] + SQUARES, node.shape[2], len(panels) > 1
     high, low, zero = panels[0], panels[len(panels) - 1], full(VECTOR, 0.0)
     for j in range(0, width, VECTOR.width):
-        squares, nonzero = _column_sums(columns_from(high, j), count, width - j)
+        b, b_low = columns_from(high, j), columns_from(low, j)
+        squares, nonzero = _column_sums(b, count, width - j)
         store_whole(roots[0, j:], 2.0 * sqrt(squares))
-        sums = 4.0 * squares, zero
+        sums = TwoWord(4.0 * squares, zero)
         for k in range(count):
-            x = load_whole(columns_from(high, j)[k], VECTOR)
-            x_low = load_whole(columns_from(low, j)[k], VECTOR) if rounded else zero
-            sums = _low_terms(*sums, x, x_low, x, x_low)
+            x = TwoWord(load_whole(b[k], VECTOR), load_whole(b_low[k], VECTOR) if rounded else zero)
+            sums = _low_terms(sums, x, x)
             if k % _UNFOLDED == _UNFOLDED - 1:
-                sums = _folded(*sums)
-        _carry_pair(two_sum(sums[0] - 4.0 * squares, sums[1]), earlier, node, n, j, n + 1)
-        _carry_pair((nonzero, zero), earlier, node, n + 1, j, n + 2)
-    _carry_pair((full(_ONE, float(counted)), full(_ONE, 0.0)), earlier, node, n + 2, 0, n + 3)
+                sums = _folded(sums)
+        _carry_pair(exact_sum(sums.high - 4.0 * squares, sums.low), earlier, node, n, j, n + 1)
+        _carry_pair(TwoWord(nonzero, zero), earlier, node, n + 1, j, n + 2)
+    _carry_pair(TwoWord(full(_ONE, float(counted)), 0.0), earlier, node, n + 2, 0, n + 3)
     column, row = _PAIR_TILE.column, _PAIR_TILE.row
     for j in range(0, width, _PAIR_TILE.width):
+        b, b_low = columns_from(high, j), columns_from(low, j)
         for i in range(0, min(n, j + _PAIR_TILE.width), _PAIR_TILE.rows):
-            a = columns_from(high, i).T
-            a_low = columns_from(low, i).T
-            b = columns_from(high, j)
-            b_low = columns_from(low, j)
-            bias = load_whole(roots.T[i:], column) * load_whole(roots[0, j:], row)
-            total, error = bias, full(_PAIR_TILE, 0.0)
+            a, a_low = columns_from(high, i).T, columns_from(low, i).T
+            total = TwoWord(load_whole(roots.T[i:], column) * load_whole(roots[0, j:], row), 0.0)
             for start in range(0, count, _UNFOLDED):
                 stop = min(start + _UNFOLDED, count)
                 if rounded:
                     for k in range(start, stop):
-                        left = load_whole(a[:, k:], column), load_whole(a_low[:, k:], column)
-                        right = load_whole(b[k], row), load_whole(b_low[k], row)
-                        total, error = _low_terms(total, error, *left, *right)
+                        left = TwoWord(load_whole(a[:, k:], column), load_whole(a_low[:, k:], column))
+                        total = _low_terms(
+                            total, left, TwoWord(load_whole(b[k], row), load_whole(b_low[k], row))
+                        )
                 else:
                     for k in range(start, stop):
-                        terms = load_whole(a[:, k:], column), load_whole(b[k], row)
-                        total, error = _exact_term(total, error, *terms)
-                total, error = _folded(total, error)
+                        total = _exact_term(total, load_whole(a[:, k:], column), load_whole(b[k], row))
+                total = _folded(total)
             bias = load_whole(roots.T[i:], column) * load_whole(roots[0, j:], row)
-            _carry_pair(two_sum(total - bias, error), earlier, node, i, j, n)
+            _carry_pair(exact_sum(total.high - bias, total.low), earlier, node, i, j, n)
 
 
 @kernel
@@ -225,6 +222,5 @@ def add_nodes(left: DenseStack, right: DenseStack, out: DenseStack) -> None:
     """``left + right`` in two words."""
     for i in range(out.shape[1]):
         for j in range(0, out.shape[2], VECTOR.width):
-            _carry_pair(
-                (load(right[0, i, j:], VECTOR), load(right[1, i, j:], VECTOR)), left, out, i, j, i + 1
-            )
+            sums = TwoWord(load(right[0, i, j:], VECTOR), load(right[1, i, j:], VECTOR))
+            _carry_pair(sums, left, out, i, j, i + 1)

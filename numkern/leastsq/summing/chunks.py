@@ -86,7 +86,7 @@ def check_values(chunk: Chunk, first_in_chunk: int, first_in_stream: int) -> Non
 def _copy_checked(raw: DenseMatrix, source: AnyMatrix, gate: Vector) -> bool:
     probe, width = full(VECTOR, False), source.shape[1]
     edge = width & -VECTOR.width if len(gate) == 0 and is_dense(source) else 0
-    for k in range(len(source) if edge else 0):
+    for k in range(len(source)):
         for j in range(0, edge, VECTOR.width):
             prefetch(source[k, j:], _BYTES_AHEAD)
             x = load_whole(dense(source)[k, j:], VECTOR)

@@ -9,7 +9,7 @@ from numkern._compile.decorators import Constant, kernel
 from numkern._simd.lanes import full, lane_numbers, select
 from numkern._simd.memory import load, load_whole, prefetch, prefetch_span, store, store_whole
 from numkern._simd.tile import SQUARE, TILE, VECTOR
-from numkern._simd.twoword import times, two_sum
+from numkern._simd.twoword import exact_sum
 from numkern._simd.views import (
     AnyMatrix,
     DenseMatrix,
@@ -60,8 +60,9 @@ def open_rows(gate: Vector, count: int, rows: Integers) -> int:
 @kernel(inline=True)
 def fetch_rows(source: AnyMatrix, rows: Integers) -> None:
     """Ask for scattered rows all at once, since the hardware cannot foresee them."""
-    for k in range(len(rows) if is_dense(source) else 0):
-        prefetch_span(source[rows[k]], 0, min(source.shape[1] * source.itemsize + 56, 2 * _BYTES_AHEAD))
+    if is_dense(source):
+        for k in range(len(rows)):
+            prefetch_span(source[rows[k]], 0, min(source.shape[1] * source.itemsize + 56, 2 * _BYTES_AHEAD))
 
 
 @kernel(inner=True)
@@ -95,9 +96,9 @@ def gather(panels: DenseVector, first_column: int, source: AnyMatrix, rows: Inte
 
 @kernel(inline=True)
 def prepare(
-    panels: View, width: int, m: int, factors: DenseMatrix, origin: Vector, gated: bool, exact: Constant
+    panels: View, width: int, m: int, gates: DenseVector, roots: DenseVector, origin: Vector, exact: Constant
 ) -> None:
-    """Gate, shift and weight the packed rows. `factors` has their gates, and the roots of their weights.
+    """Gate, shift and weight the packed rows. `gates` may be empty, and `roots` are those of the weights.
 
     If `exact`, the second row of `panels` takes what rounding takes from the shift and the weight.
     """
@@ -105,13 +106,13 @@ def prepare(
         high, low = columns_from(panels[0], j), columns_from(panels[len(panels) - 1], j)
         in_design = lane_numbers(VECTOR) + j < m
         shift = load(origin[j:], VECTOR) if len(origin) else full(VECTOR, 0.0)
-        for k in range(factors.shape[1]):
+        for k in range(len(roots)):
             x = load_whole(high[k], VECTOR)
-            if gated:
-                x = select(in_design, x * factors[0, k], x)
+            if len(gates):
+                x = select(in_design, x * gates[k], x)
             if exact:
-                x, error = times(two_sum(x, -shift), (factors[1, k], 0.0))
-                store_whole(low[k], error)
+                words = exact_sum(x, -shift) * roots[k]
+                store_whole(low[k], words.low)
+                store_whole(high[k], words.high)
             else:
-                x = (x - shift) * factors[1, k]
-            store_whole(high[k], x)
+                store_whole(high[k], (x - shift) * roots[k])

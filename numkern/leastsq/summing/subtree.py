@@ -22,6 +22,7 @@ from numkern._simd.workspace import aligned
 from numkern.leastsq.summing.blocks import (
     CHAINS,
     DOUBLE_DOUBLE,
+    INPUTS,
     ROW,
     SQUARES,
     STRETCH,
@@ -43,23 +44,22 @@ from numkern.leastsq.summing.packing import (
 )
 
 
-@kernel
+@kernel(lazy=True)
 def _scale(
-    panels: DenseMatrix, width: int, m: int, factors: DenseMatrix, origin: Vector, gated: bool
+    panels: DenseMatrix, width: int, m: int, gates: DenseVector, roots: DenseVector, origin: Vector
 ) -> None:
     if len(panels) > 1:
-        prepare(panels, width, m, factors, origin, gated, True)
+        prepare(panels, width, m, gates, roots, origin, True)
     else:
-        prepare(panels, width, m, factors, origin, gated, False)
+        prepare(panels, width, m, gates, roots, origin, False)
 
 
-def work_size(node: tuple[int, ...], blocks: int) -> int:
+def work_size(node: tuple[int, ...], blocks: int, summation: str) -> int:
     """The doubles of workspace for a tree of `blocks` blocks, whose nodes have the given shape."""
     words, rows, width = node
+    panels = (width // PANEL + 2) * (words * PANEL_SIZE + PANEL)
     return (
-        8
-        + (width // PANEL + 2) * (words * PANEL_SIZE + PANEL)
-        + (blocks - 1).bit_length() * words * rows * width
+        8 + panels + (BLOCK * width if summation == ROW else (blocks - 1).bit_length() * words * rows * width)
     )
 
 
@@ -81,9 +81,10 @@ def tree_kernel(summation: str) -> Any:
         panels = reshape(work, (words if len(origin) + len(weight) else 1, room))
         roots = reshape(work[words * room :], (1, width // PANEL * PANEL + PANEL))
         stack = reshape(work[words * room + roots.size :], (64 * words, rows, width))
-        lists, ahead = scratch(2, BLOCK, np.int64), scratch(2, STATE, np.int64)
+        lists, ahead = scratch(2, BLOCK, np.int64), scratch(INPUTS, STATE, np.int64)
         listed, next_listed, coming, depth = lists[0], lists[1], -1, 0
         factors, calls = scratch(2, BLOCK, np.float64), 1
+        gates, weights = factors[0], factors[1]
         for j in range(0, width, TILE.width):
             calls += -(-min(rows + SQUARES, j + TILE.width) // TILE.rows) * (BLOCK // STRETCH)
         for start in range(0, len(design), BLOCK):
@@ -101,14 +102,15 @@ def tree_kernel(summation: str) -> Any:
             if scaled:
                 for k in range(count):
                     row = start + (listed[k] if len(gate) else k)
-                    factors[0, k] = gate[row] if len(gate) else 1.0
-                    factors[1, k] = sqrt(weight[row]) if len(weight) else 1.0
-                    counted -= factors[1, k] == 0.0
+                    gates[k] = gate[row] if len(gate) else 1.0
+                    weights[k] = sqrt(weight[row]) if len(weight) else 1.0
+                    counted -= weights[k] == 0.0
                     if len(origin):
                         columns_from(panels[0], m)[k, 0] = 1.0
-                _scale(panels, width, m, factors[:, :count], origin, len(gate) > 0)
-            for j in range(0, width if count % CHAINS.rows else 0, VECTOR.width):
-                store_whole(columns_from(panels[0], j)[count:], full(CHAINS, 0.0))
+                _scale(panels, width, m, gates[: len(gate)], weights[:count], origin)
+            if count % CHAINS.rows:
+                for j in range(0, width, VECTOR.width):
+                    store_whole(columns_from(panels[0], j)[count:], full(CHAINS, 0.0))
             # The stack holds a subtree for each one in the block's number. Its trailing ones are joined now.
             number, kept = start // BLOCK, 0 if stop == len(design) or in_order else depth
             while kept and number & 1:
@@ -122,7 +124,7 @@ def tree_kernel(summation: str) -> Any:
             if exact:
                 add_exactly(panels, count, counted, earlier, node, roots)
             elif in_order:
-                add_in_order(panels, count, counted, earlier, node, ahead)
+                add_in_order(panels, count, counted, node, reshape(stack, (BLOCK, width)))
             else:
                 add_pairwise(panels, count, counted, earlier, node, ahead)
         finite = True

@@ -6,27 +6,21 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from numkern._compile.decorators import jittable, kernel
-from numkern._dense.product.blocked import blocked_product
-from numkern._dense.product.matrices import TERM_COST, multiply_unfused
-from numkern._dense.product.tiled import CONTINUE
+from numkern._dense.product.matrices import TERM_COST
 from numkern._runtime.errors import InputError
 from numkern._runtime.inputs import FLOAT64, Array, converted, numbers, output, ranked
 from numkern._runtime.overlap import check_apart, overlaps, repeats
 from numkern._runtime.threads import LONGEST_TASK, is_brief, spread, team
-from numkern._simd.copying import copy
 from numkern._simd.lanes import to_bits
-from numkern._simd.memory import load, prefetch, store
-from numkern._simd.tile import VECTOR
-from numkern._simd.views import AnyMatrix, Matrix, View, dense, is_dense
+from numkern._simd.views import AnyMatrix, Matrix, View
 from numkern._simd.workspace import LINE
 from numkern.leastsq.sources.opening import paired
 from numkern.leastsq.summing.chunks import as_columns, columns
+from numkern.leastsq.summing.in_order import add_outer_products
 
-#: Rows of about this many numbers stay in cache from the Gram update to the cross term's.
-_CACHED = 1 << 15
 _CONVERTED_AT_ONCE = 1 << 20
 _FEWEST_COLUMNS = 48
-_WORTH_HALVING, _BYTES_AHEAD = 24, 2048
+_WORTH_HALVING = 24
 
 
 @kernel(inline=True)
@@ -55,18 +49,6 @@ def _is_symmetric(a: Matrix) -> bool:
     return differences == 0
 
 
-@kernel(inline=True)
-def _one_column(gram: Matrix, cross: Matrix, design: Matrix, target: Matrix) -> None:
-    """Each row waits for the adder, so both sums go through it side by side."""
-    square, products = gram[0, 0], load(cross, VECTOR)
-    for row in range(len(design)):
-        prefetch(target[row], _BYTES_AHEAD)
-        d = design[row, 0]
-        square, products = square + d * d, products + d * load(dense(target)[row], VECTOR)
-    gram[0, 0] = square
-    store(cross, products)
-
-
 @kernel
 def _check_and_halve(gram: Matrix, cross: Matrix, design: Matrix, target: Matrix) -> bool:
     """Whether to sum one triangle. A product commutes exactly, so a symmetric `gram` stays so."""
@@ -75,30 +57,10 @@ def _check_and_halve(gram: Matrix, cross: Matrix, design: Matrix, target: Matrix
 
 
 @kernel
-def _update(
-    gram: Matrix, cross: Matrix, design: Matrix, target: Matrix, halved: bool, start: int, stop: int
-) -> None:
-    """Columns `start` to `stop` of `gram`, with their mirror image if `halved`, and those rows of `cross`."""
-    if len(gram) == 1 and 0 < target.shape[1] <= VECTOR.width and is_dense(target):
-        return _one_column(gram, cross, design, target)
-    if not is_dense(gram):
-        gram = gram.T  # the update is symmetric
-    strip, step = gram[:, start:stop], max(256, _CACHED // max(1, len(gram)))
-    for row in range(0, len(design) if start < stop else 0, step):
-        rows = design[row : row + step]
-        own = rows[:, start:stop]
-        top = start if halved else len(gram)
-        multiply_unfused(strip[:top], rows[:, :top].T, own, CONTINUE)
-        if halved:
-            blocked_product(strip[start:stop], own.T, own, CONTINUE, True, False)
-        multiply_unfused(cross[start:stop].T, target[row : row + step].T, own, CONTINUE)
-    for i in range(start, stop if halved else start, LINE):
-        copy(gram[i : i + LINE, :i], gram[:i, i : i + LINE].T)
-
-
-@kernel
 def _accumulate(gram: Matrix, cross: Matrix, design: Matrix, target: Matrix) -> None:
-    _update(gram, cross, design, target, _check_and_halve(gram, cross, design, target), 0, len(gram))
+    add_outer_products(
+        gram, cross, design, target, _check_and_halve(gram, cross, design, target), 0, len(gram)
+    )
 
 
 def _shared(arrays: tuple[Array, ...], nanoseconds: float, threads: int | None) -> None:
@@ -106,7 +68,13 @@ def _shared(arrays: tuple[Array, ...], nanoseconds: float, threads: int | None) 
     m, halved = len(arrays[0]), _check_and_halve(*arrays)
     workers = max(1, min(team(threads, nanoseconds), m // _FEWEST_COLUMNS))
     cuts = [int(m * (i / workers) ** (0.5 if halved else 1)) // LINE * LINE for i in range(workers)] + [m]
-    spread(lambda i, j: _update(*arrays, halved, cuts[i], cuts[j]), workers, nanoseconds, workers, even=True)
+    spread(
+        lambda i, j: add_outer_products(*arrays, halved, cuts[i], cuts[j]),
+        workers,
+        nanoseconds,
+        workers,
+        even=True,
+    )
 
 
 @kernel(inline=True)

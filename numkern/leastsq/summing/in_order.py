@@ -1,0 +1,62 @@
+"""The row-order update of a Gram matrix and a cross term: one unfused outer product for each row."""
+
+from numkern._compile.decorators import kernel
+from numkern._dense.product.blocked import blocked_product
+from numkern._dense.product.matrices import multiply_unfused
+from numkern._dense.product.tiled import CONTINUE
+from numkern._simd.copying import copy
+from numkern._simd.memory import load, prefetch, store
+from numkern._simd.tile import VECTOR
+from numkern._simd.views import Matrix, dense, is_dense
+from numkern._simd.workspace import LINE
+
+#: Rows of about this many numbers stay in cache from the Gram update to the cross term's.
+_CACHED = 1 << 15
+_BYTES_AHEAD = 2048
+
+
+@kernel(lazy=True)
+def _one_column(gram: Matrix, cross: Matrix, design: Matrix, target: Matrix) -> None:
+    """Each row waits for the adder, so both sums go through it side by side."""
+    square, products = gram[0, 0], load(cross, VECTOR)
+    for row in range(len(design)):
+        prefetch(target[row], _BYTES_AHEAD)
+        d = design[row, 0]
+        square, products = square + d * d, products + d * load(dense(target)[row], VECTOR)
+    gram[0, 0] = square
+    store(cross, products)
+
+
+@kernel(lazy=True)
+def _add_triangle(square: Matrix, rows: Matrix) -> None:
+    blocked_product(square, rows.T, rows, CONTINUE, True, False)
+
+
+@kernel(lazy=True)
+def _mirror(gram: Matrix, start: int, stop: int) -> None:
+    for i in range(start, stop, LINE):
+        copy(gram[i : i + LINE, :i], gram[:i, i : i + LINE].T)
+
+
+@kernel
+def add_outer_products(
+    gram: Matrix, cross: Matrix, design: Matrix, target: Matrix, halved: bool, start: int, stop: int
+) -> None:
+    """Columns `start` to `stop` of `gram`, with their mirror image if `halved`, and those rows of `cross`."""
+    if len(gram) == 1 and 0 < target.shape[1] <= VECTOR.width and is_dense(target):
+        return _one_column(gram, cross, design, target)
+    if start == stop:
+        return None
+    if not is_dense(gram):
+        gram = gram.T  # the update is symmetric
+    strip, step = gram[:, start:stop], max(256, _CACHED // max(1, len(gram)))
+    for row in range(0, len(design), step):
+        rows = design[row : row + step]
+        own = rows[:, start:stop]
+        top = start if halved else len(gram)
+        multiply_unfused(strip[:top], rows[:, :top].T, own, CONTINUE)
+        if halved:
+            _add_triangle(strip[start:stop], own)
+        multiply_unfused(cross[start:stop].T, target[row : row + step].T, own, CONTINUE)
+    if halved:
+        _mirror(gram, start, stop)
