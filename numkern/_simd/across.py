@@ -56,6 +56,19 @@ def stacked(rows: Any) -> Definition:
     return LanesType(Shape(len(rows), rows.dtype.shape.width)), emit
 
 
+@primitive
+def pair_sums(row: Any) -> Definition:
+    """Lanes 0 + 1, 2 + 3 and so on, of a row that fills an even number of registers."""
+
+    def emit(context: Any, builder: Any, value: Any) -> Any:
+        vectors, sums = unpack(builder, value), []
+        for pair in zip(vectors[::2], vectors[1::2]):
+            sums.append(builder.fadd(*(pick(builder, *pair, range(lane, 2 * WIDTH, 2)) for lane in (0, 1))))
+        return pack(builder, sums)
+
+    return LanesType(Shape(1, row.shape.width // 2)), emit
+
+
 def _reduce(x: Any, join: Callable[..., Any]) -> Definition:
     """Lay the rows end to end, and join each lane with the one half way along until one is left."""
 

@@ -12,15 +12,14 @@ from numkern._runtime.inputs import COMPLEX128, FLOAT64, Array, converted, integ
 from numkern._runtime.overlap import check_apart, overlaps
 from numkern._simd.across import any_lane
 from numkern._simd.memory import load, load_complex, prefetch_span, store, store_number, store_whole
-from numkern._simd.views import Complexes, Vector, View, scratch
+from numkern._simd.views import Complexes, DenseMatrix, Vector, View, scratch
 from numkern.spectral.bounds import limits
-from numkern.spectral.ladder import BLOCK, PASS, WIDEST, WIDTHS, Frequencies, ladder, sum_block
+from numkern.spectral.ladder import BLOCK, PASS, WIDEST, WIDTHS, Frequencies, ladder
 from numkern.spectral.phase import rotor, wrap
 from numkern.spectral.pointwise import check_points, deliver, flat, over_points, results_for
-from numkern.spectral.run import Run, mirror_of
+from numkern.spectral.run import Run
+from numkern.spectral.table import PHASE_COST, STEP_COST, Table, cost_of, lines_of, sum_lines
 
-# Rough nanoseconds for each point, to decide on threads.
-PHASE_COST, STEP_COST = 1.0, 0.08
 _BYTES_AHEAD = 2048
 
 
@@ -32,6 +31,9 @@ def _each(
     first: int,
     mirror: int,
     held: Complexes,
+    cells: DenseMatrix,
+    centre: int,
+    scale: float,
     t: Vector,
     out: Complexes,
     width: int,
@@ -44,7 +46,7 @@ def _each(
         raise InputError("width must be one of {}, got {}", WIDTHS, width)
     if np.isnan(limits(amps, first, mirror, held, raising)[0]):
         offset = np.nan
-    work, frequencies = scratch(3, BLOCK, np.float64), Frequencies(offset, 0.0, step, 0.0, first)
+    work, frequencies = scratch(3, BLOCK, np.float64), Frequencies(offset, 0.0, step, 0.0, 0.0, first)
     fastest = max(abs(offset), abs(step))
     for block in range(0, len(t), BLOCK):
         instants, sums = t[block : block + BLOCK], out[block : block + BLOCK]
@@ -52,14 +54,16 @@ def _each(
             some = load(instants[i:], PASS)
             store_whole(work[0, i:], some)
             if raising and any_lane(~(abs(fastest * some) < np.inf)):
-                _refuse_instant(instants, fastest, start + block)
-        sum_block(frequencies, amps, mirror, held, work[0, : len(instants)], width, work[1:])
+                refuse_instant(instants, fastest, start + block)
+        padded = work[0, : len(instants)]
+        sum_lines(frequencies, amps, mirror, held, cells, centre, scale, padded, width, work[1:])
         for i in range(0, len(instants), PASS.width):
             store(sums[i:], load_complex(work[1:, i:], PASS))
 
 
 @kernel(lazy=True)
-def _refuse_instant(t: Vector, frequency: float, start: int) -> None:
+def refuse_instant(t: Vector, frequency: float, start: int) -> None:
+    """Raise for the first instant that has no phase, if there is one."""
     for i in range(len(t)):
         if not abs(t[i]) < np.inf:
             raise ItemInputError("t must be finite, got {} at flat index {}", start + i, t[i], start + i)
@@ -76,12 +80,15 @@ def _at(
     first: int,
     mirror: int,
     held: Complexes,
+    cells: DenseMatrix,
+    centre: int,
+    scale: float,
     t: float,
     raising: bool,
 ) -> complex:
     instant, out = scratch(1, 1, np.float64)[0], scratch(1, 1, np.complex128)[0]
     instant[0] = t
-    _each(offset, step, amps, first, mirror, held, instant, out, WIDEST, 0, raising)
+    _each(offset, step, amps, first, mirror, held, cells, centre, scale, instant, out, WIDEST, 0, raising)
     return out[0]
 
 
@@ -113,13 +120,12 @@ def _cis(turns: Vector, out: Complexes) -> None:
         store(out[i:], rotor(wrap(load(turns[i:], PASS))))
 
 
-def _compiled_at(run: Run, t: float) -> complex:
-    mirror, held = mirror_of(run)
-    return _at(run.offset, run.step, run.amps, run.first, mirror, held, float(t), False)
+def _compiled_at(run: Run | Table, t: float) -> complex:
+    return _at(*lines_of(run), float(t), False)
 
 
 @jittable(_compiled_at)
-def at(run: Run, t: float) -> complex:
+def at(run: Run | Table, t: float) -> complex:
     """The sum of a run's lines at the instant `t`, in seconds.
 
     Examples
@@ -127,23 +133,23 @@ def at(run: Run, t: float) -> complex:
     >>> at(Run(0.25, 0.0, [2.0]), 1e12 + 1)
     2j
     """
-    mirror, held = mirror_of(run)
-    return _at(run.offset, run.step, run.amps, run.first, mirror, held, real(t, "t"), True)
+    return _at(*lines_of(run), real(t, "t"), True)
 
 
-def _compiled_each(run: Run, t: Any, out: Any = None, width: Any = None, errors: str = "nan") -> Array:
-    mirror, held = mirror_of(run)
+def _compiled_each(
+    run: Run | Table, t: Any, out: Any = None, width: Any = None, errors: str = "nan"
+) -> Array:
     instants = converted(t, FLOAT64, "t")
     shaped, sums = results_for(instants, out)
     lanes = WIDEST if width is None else width
     raising = is_raising(errors)
-    _each(run.offset, run.step, run.amps, run.first, mirror, held, flat(instants), sums, lanes, 0, raising)
+    _each(*lines_of(run), flat(instants), sums, lanes, 0, raising)
     return deliver(sums, shaped)
 
 
 @jittable(_compiled_each)
 def each(
-    run: Run,
+    run: Run | Table,
     t: ArrayLike,
     out: Array | None = None,
     width: int | None = None,
@@ -155,7 +161,7 @@ def each(
 
     Parameters
     ----------
-    run : Run
+    run : Run or Table
     t : array_like
         Seconds, in any shape.
     out : ndarray of complex128, optional
@@ -178,15 +184,14 @@ def each(
     >>> each(Run(1.0, 0.0, [1.0]), [0.0, 0.25, 0.5])
     array([ 1.+0.j,  0.+1.j, -1.+0.j])
     """
-    mirror, held = mirror_of(run)
-    offset, step, amps, first, _ = run
+    lines = _, _, amps, _, _, held, cells, _, _ = lines_of(run)
     lanes = WIDEST if width is None else integer(width, "width", 1, BLOCK)
     raising = is_raising(errors)
 
     def task(instants: Array, sums: Array, start: int) -> None:
-        _each(offset, step, amps, first, mirror, held, instants, sums, lanes, start, raising)
+        _each(*lines, instants, sums, lanes, start, raising)
 
-    return over_points(task, t, FLOAT64, "t", out, PHASE_COST + STEP_COST * (len(amps) + len(held)), threads)
+    return over_points(task, t, FLOAT64, "t", out, cost_of(amps, held, cells), threads)
 
 
 def _compiled_horner(amps: Any, z: Any, out: Any = None) -> Array:

@@ -7,7 +7,7 @@ import numpy as np
 from numkern._compile.decorators import kernel
 from numkern._compile.target import REGISTERS, WIDTH
 from numkern._simd.formulas import formula
-from numkern._simd.lanes import Shape, full
+from numkern._simd.lanes import Lanes, Shape, full, lane_numbers
 from numkern._simd.memory import load_complex, load_whole, store_number, store_whole
 from numkern._simd.numbers import Complex, conj
 from numkern._simd.views import Complexes, DenseMatrix, DenseVector, afresh, scratch
@@ -27,12 +27,13 @@ PASS = Shape(1, 2 * WIDTH)
 
 
 class Frequencies(NamedTuple):
-    """A run's offset and step in turns per unit of time, each as a high and a low part."""
+    """A run's offset and step in turns per unit of time, each as a sum of ever smaller parts."""
 
     offset: float
     offset_low: float
     step: float
     step_low: float
+    step_lowest: float
     first: int
 
 
@@ -47,6 +48,17 @@ def widths() -> tuple[int, ...]:
     3
     """
     return WIDTHS
+
+
+@formula
+def _offset_by(numbers: Lanes, first: Lanes) -> Lanes:
+    return numbers + 0.0 + first
+
+
+@kernel(inline=True)
+def counted(shape: Shape, first: int) -> Lanes:
+    """The doubles `first`, `first` + 1 and so on."""
+    return _offset_by(lane_numbers(shape), first)
 
 
 @formula

@@ -8,6 +8,7 @@ import numpy as np
 from numkern._compile.decorators import kernel
 from numkern._simd.lanes import Lanes, fma, full, round_even, select
 from numkern._simd.numbers import Complex
+from numkern._simd.twoword import exact_sum
 
 _TAU = Fraction("6.283185307179586476925286766559005768394338798750")
 _TAU_HIGH = float(_TAU)
@@ -27,10 +28,22 @@ def wrap(x: Lanes) -> Lanes:
 
 
 @kernel(inline=True)
-def turns(high: float, low: float, t: Lanes) -> Lanes:
+def turns(high: Lanes, low: Lanes, t: Lanes) -> Lanes:
     """The phase ``(high + low) * t`` in [-½, ½], from the product and its rounding error."""
     product = high * t
     return wrap(wrap(product) + wrap(fma(low, t, fma(high, t, -product))))
+
+
+@kernel(inline=True)
+def fine_turns(high: float, low: float, lowest: float, t: Lanes) -> tuple[Lanes, Lanes]:
+    """A phase within ±1½ in two words, for a frequency in three. ``low * t`` is at most half a turn."""
+    product = high * t
+    major = exact_sum(wrap(product), wrap(fma(high, t, -product)))
+    if low == 0.0:
+        return major.high, major.low
+    minor = low * t
+    phase = exact_sum(major.high, minor)
+    return phase.high, (major.low + phase.low) + fma(lowest, t, fma(low, t, -minor))
 
 
 @kernel(inline=True)

@@ -9,32 +9,10 @@ import numpy as np
 import pytest
 
 from numkern.spectral import Run, at, bound, cis, each, horner, reach, render, steps, widths
+from tests.spectral.exact import exact_cis, exact_sum, paired
 from tests.support import assert_same_bits
 
-
-@pytest.fixture(autouse=True)
-def _precise():
-    with mpmath.workprec(120):
-        yield
-
-
-def paired(rng, *shape):
-    return rng.normal(size=shape) + 1j * rng.normal(size=shape)
-
-
-def exact_cis(turns):
-    turns = Fraction(turns) % 1
-    return mpmath.expjpi(2 * mpmath.mpf(turns.numerator) / turns.denominator)
-
-
-def exact_sum(run, t):
-    mirror = run.amps.conj() if isinstance(run.mirror, str) else [] if run.mirror is None else run.mirror
-    return mpmath.fsum(
-        mpmath.mpc(a)
-        * exact_cis(sign * (Fraction(run.offset) + Fraction(run.step) * (run.first + j)) * Fraction(t))
-        for sign, amps in ((1, run.amps), (-1, mirror))
-        for j, a in enumerate(amps)
-    )
+pytestmark = pytest.mark.usefixtures("precise")
 
 
 @pytest.mark.parametrize("lines", [0, 1, 2, 9, 100])
