@@ -34,6 +34,15 @@ def test_the_chord_has_its_notes(tmp_path):
     ]
 
 
+def test_the_periodogram_agrees_with_scipy_and_plots(tmp_path):
+    period, difference = finish(
+        start_python(EXAMPLES / "lomb_scargle.py", tmp_path / "plot.png")
+    ).splitlines()
+    assert period == "period 0.6180 days"
+    assert float(difference.split()[-1]) < 1e-10
+    assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG")
+
+
 def test_the_derivatives_of_the_bundle_adjuster(rng):
     scene = make_scene(6, 20)
     scene = scene._replace(cameras=scene.cameras + np.r_[np.zeros(7), 0.1, 0.01])

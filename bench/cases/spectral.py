@@ -108,7 +108,7 @@ def _render_table(rng):
     )
 
 
-for lines in 256, 1024, 4097, 8192, 65_536, 300_000, 1_000_000:
+for lines in 256, 1024, 4097, 8192, 65_536, 524_289, 1_000_000:
     target = 2 if lines <= 8192 else 1
     add(
         "spectral",

@@ -2,7 +2,8 @@
 
 import functools
 import math
-from collections.abc import Callable
+import operator
+from collections.abc import Callable, Iterator
 from typing import Annotated, Any
 
 import numpy as np
@@ -95,23 +96,20 @@ def _in_batches(
             add(converted(t[some], FLOAT64, "t"), converted(values[:, some], COMPLEX128, "values"), sums)
         return sums
 
-    batches, cost = max(1, -(-len(t) // batch)), _COST * values.size
-    workers, joined = min(batches, team(threads, cost)), None
-    # Short batches go several to a thread, so that waking it pays. Memory stays within a few grids each.
-    wave = workers * (1 if workers == 1 or batch > _BATCH else 4)
-    for first in range(0, batches, wave):
-        some = range(first, min(first + wave, batches))
-        pieces = spread(
-            lambda i, j, some=some: [summed(k) for k in some[i:j]],
-            len(some),
-            cost * len(some) / batches,
-            workers,
-        )  # type: ignore[misc]
-        for piece in pieces:
-            for sums in piece:
-                joined = sums if joined is None else np.add(joined, sums, out=joined)
-    assert joined is not None
-    return joined
+    def several(first: int, start: int, stop: int) -> list[Array]:
+        return [summed(first + number) for number in range(start, stop)]
+
+    def in_order() -> Iterator[Array]:
+        batches, cost = max(1, -(-len(t) // batch)), _COST * values.size
+        workers = min(batches, team(threads, cost))
+        # Short batches go several to a thread, so that waking it pays. Each thread holds only a few grids.
+        wave = workers * (1 if workers == 1 or batch > _BATCH else 4)
+        for first in range(0, batches, wave):
+            count = min(wave, batches - first)
+            for piece in spread(functools.partial(several, first), count, cost * count / batches, workers):
+                yield from piece
+
+    return functools.reduce(operator.iadd, in_order())
 
 
 def _analyze(

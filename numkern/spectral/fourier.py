@@ -76,7 +76,7 @@ def _butterfly(a: Complex, b: Complex, c: Complex, d: Complex, w: Complex, w2: C
 def _transform(strip: DenseStack, roots: Complexes) -> None:
     """From bit-reversed rows to the transform in order, by radix 4 after at most one step of radix 2."""
     length, quarter = len(roots), 1
-    if length & 0x2AAAAAAA:
+    if length % 3 == 2:  # an odd power of two
         for i in range(0, length, 2):
             first, second = load_complex(strip[i], _STRIP), load_complex(strip[i + 1], _STRIP)
             store_number(strip[i], first + second)
@@ -120,6 +120,7 @@ def _transpose(target: DenseMatrix, source: DenseMatrix) -> None:
 
 @kernel(inline=True)
 def _signed(index: int, size: int) -> int:
+    """The frequency at a place of the transform."""
     return index if 2 * index < size else index - size
 
 
@@ -201,8 +202,9 @@ def _rows_to_lines(
 
 
 def _pass(task: Callable[..., None], arguments: Any, cells: Array, threads: int | None) -> None:
+    """Share out the strips of all columns, or of all rows."""
     size = cells.shape[1] - MARGIN
-    height = 1 << size.bit_length() - 1 >> size.bit_length() // 2
+    height = 2 ** ((size.bit_length() - 1) // 2)
     length = height if task is _down_columns else size // height
 
     def strips(start: int, stop: int) -> None:

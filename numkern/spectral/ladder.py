@@ -52,7 +52,7 @@ def widths() -> tuple[int, ...]:
 
 @formula
 def _offset_by(numbers: Lanes, first: Lanes) -> Lanes:
-    return numbers + 0.0 + first
+    return numbers + (first + 0.0)
 
 
 @kernel(inline=True)

@@ -83,7 +83,8 @@ def _stages(runs: list[Run | Table], rate: float) -> tuple[list[tuple[Any, ...]]
     """
     # Only the ratio matters. At a rate near 1, no remainder underflows unless it is negligible.
     unit_rate, exponent = math.frexp(rate)
-    stages, hertz, layout, lines, cost = [], [], [], [], 0.0
+    stages, hertz, layout, cost = [], [], [], 0.0
+    lines: list[Array] = []
     for number, run in enumerate(runs, 1):
         offset, step, amps, first, mirror, held, cells, centre, scale = lines_of(run)
         # Whole turns per sample drop out, and fmod is exact.

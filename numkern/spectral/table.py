@@ -16,6 +16,7 @@ from numkern.spectral.run import Run, mirror_of
 #: Rough nanoseconds for each instant, to decide on threads.
 PHASE_COST, STEP_COST, _GRID_COST = 1.0, 0.08, 4.0
 NO_CELLS = np.empty((0, 0))
+NO_CELLS.flags.writeable = False
 
 
 class Table(NamedTuple):
@@ -62,7 +63,7 @@ def _of_table(run: Any) -> Any:
 
 def lines_of(run: Run | Table) -> tuple[float, float, Array, int, int, Array, Array, int, float]:
     """The offset, step, amplitudes, first, kind of mirror, its amplitudes, cells, centre and scale."""
-    return _of_table(run) if isinstance(run, Table) else _of_run(run)  # type: ignore[no-any-return]
+    return _of_table(run) if isinstance(run, Table) else _of_run(run)
 
 
 def is_table(numba_type: Any) -> bool:

@@ -36,7 +36,7 @@ def _split(run: Run, relative: float, reach: float, allowed: float) -> tuple[int
     mirror, held = mirror_of(run)
 
     def limits_of(lines: slice) -> tuple[float, float]:
-        return limits(run.amps[lines], run.first, mirror, held[lines], True)  # type: ignore[no-any-return]
+        return limits(run.amps[lines], run.first, mirror, held[lines], True)
 
     def grid_bound(reach: float) -> float:
         return reach * relative + 4 * SMALLEST if reach else 0.0

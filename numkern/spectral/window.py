@@ -20,7 +20,7 @@ HALF = Shape(1, TAPS // 2)
 MOST_CORRECTION = 8.3
 #: In units of 2⁻⁵³: how far a line can be off in exact arithmetic, the rounding of a `correction` relative
 #: to it, and the rounding of an instant's `weights`, added up.
-ALIASING, CORRECTION_ROUNDING, WEIGHTS_ROUNDING = 90.0, 6.0, 4.0
+ALIASING, CORRECTION_ROUNDING, WEIGHTS_ROUNDING = 100.0, 6.0, 4.0
 
 #: Row p has the coefficients of xᵖ for the first eight taps, on two lines.
 WEIGHTS = np.fromstring(

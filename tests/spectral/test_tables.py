@@ -7,6 +7,7 @@ import mpmath
 import numba
 import numpy as np
 import pytest
+from numpy.polynomial.polynomial import polyval
 
 from numkern.spectral import Run, analyze, at, bound, cis, each, fourier, reach, render, tabulate, window
 from numkern.spectral.tabulation import relative_error
@@ -36,15 +37,10 @@ def horner_rounding(coefficients, x):
 def test_the_limits_of_the_window_hold():
     """Every function here is smooth, and is sampled at many points for each of its swings."""
     x = 0.500001 * np.cos(np.linspace(0, np.pi, 61))
-    taps = np.array(
-        [[mpmath.polyval(column[::-1].tolist(), mpmath.mpf(v)) for column in window.WEIGHTS.T] for v in x]
-    )
-    mirrored = np.array(
-        [[mpmath.polyval(column[::-1].tolist(), -mpmath.mpf(v)) for column in window.WEIGHTS.T] for v in x]
-    )
-    taps = np.c_[taps, mirrored[:, ::-1]]
+    precise = np.array([mpmath.mpf(v) for v in x])
+    taps = np.c_[polyval(precise, window.WEIGHTS).T, polyval(-precise, window.WEIGHTS).T[:, ::-1]]
     for frequency in map(mpmath.mpf, 0.25 * np.sin(np.linspace(0, np.pi / 2, 80))):
-        correction = mpmath.polyval(window.CORRECTION[::-1].tolist(), frequency**2)
+        correction = polyval(frequency**2, window.CORRECTION)
         lines = taps @ [mpmath.expjpi(frequency * (2 * k - 15)) for k in range(16)]
         errors = [abs(correction * line - mpmath.expjpi(2 * frequency * v)) for line, v in zip(lines, x)]
         assert max(errors) <= 0.95 * window.ALIASING * UNIT

@@ -20,7 +20,9 @@ def window(cells):
 
 def interpolated(function, low, high, terms):
     """The polynomial through Chebyshev's nodes, from the constant up."""
-    return [float(c) for c in mp.chebyfit(function, [low, high], terms)[::-1]]
+    nodes = [low + (high - low) * (1 + mp.cospi((i + mp.mpf(0.5)) / terms)) / 2 for i in range(terms)]
+    powers = mp.matrix([[x**p for p in range(terms)] for x in nodes])
+    return [float(c) for c in mp.lu_solve(powers, [function(x) for x in nodes])]
 
 
 def constants():
