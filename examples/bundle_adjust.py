@@ -1,6 +1,6 @@
 """A Levenberg-Marquardt bundle adjuster on `numkern.schur`.
 
-    python examples/bundle_adjust.py [problem.txt[.gz|.bz2]]
+    python examples/bundle_adjust.py [problem.txt[.gz|.bz2]] [--huber PIXELS] [--shared-lens] [--cameras N]
 
 The file is in the format of "Bundle Adjustment in the Large" (Agarwal, Snavely, Seitz and Szeliski).
 Without one, the script makes a scene of its own.
@@ -9,11 +9,13 @@ Without one, the script makes a scene of its own.
 import argparse
 import bz2
 import gzip
+import math
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from numkern.schur import SchurEliminator
 from numkern.smallblas import matmul, matvec
@@ -50,16 +52,37 @@ def read_bal(path: Path) -> Scene:
 
 
 def make_scene(cameras: int = 20, points: int = 2000, seed: int = 0) -> Scene:
-    """A cloud of points, each seen by five cameras with half a pixel of noise, and a poor first guess."""
+    """An aerial survey with one lens, and a poor first guess. It needs six cameras or more.
+
+    The cameras look down from a square grid. Five near ones see each point, with half a pixel of noise.
+    """
     rng = np.random.default_rng(seed)
-    poses = rng.normal([0, 0, 0, 0, 0, -8, 500, 0, 0], [0.3, 0.3, 0.3, 0.5, 0.5, 0.5, 20, 0, 0], (cameras, 9))
-    seen_by = rng.random((points, cameras)).argsort()[:, :5].ravel()
-    truth = Scene(seen_by, np.arange(points).repeat(5), np.zeros(2), poses, rng.normal(size=(points, 3)))
+
+    def noise(deviation: ArrayLike, *shape: int) -> np.ndarray:
+        return (rng.random(shape) - 0.5) * math.sqrt(12) * deviation
+
+    columns = math.isqrt(cameras - 1) + 1
+    place = np.stack(divmod(np.arange(cameras), columns), axis=1)
+    corner = np.clip(place[np.arange(points) % cameras] - 1, 0, np.maximum(place.max(axis=0) - 2, 0))
+    near = corner @ [[columns], [1]] + (columns * np.arange(3)[:, None] + np.arange(3)).ravel()
+    chosen = np.argsort(rng.random(near.shape) + (near >= cameras), kind="stable")[:, :5]
+    seen_by, middle = np.take_along_axis(near, chosen, 1).ravel(), place.mean(axis=0)
+    centres = np.c_[place - middle, np.full(cameras, 4.0)] + noise(0.2, cameras, 3)
+    turns, lenses = noise(0.15, cameras, 3), np.tile([500.0, 0.0, 0.0], (cameras, 1))
+    ground = np.c_[corner + 1 - middle, np.zeros(points)] + noise(0.6, points, 3)
+    truth = Scene(seen_by, np.arange(points).repeat(5), np.zeros(2), aimed(turns, centres, lenses), ground)
     return truth._replace(
-        observed=rng.normal(linearise(truth)[0], 0.5),
-        cameras=rng.normal(poses, [0.2] * 6 + [30, 0, 0]),
-        points=rng.normal(truth.points, 0.5),
+        observed=linearise(truth)[0] + noise(0.5, 5 * points, 2),
+        cameras=aimed(turns + noise(0.02, cameras, 3), centres + noise(0.05, cameras, 3), 1.02 * lenses),
+        points=ground + noise(0.1, points, 3),
     )
+
+
+def aimed(turns: np.ndarray, centres: np.ndarray, lenses: np.ndarray) -> np.ndarray:
+    k = cross_matrices(turns)
+    angle = np.linalg.norm(turns, axis=1)[:, None, None]
+    rotation = np.eye(3) + np.sinc(angle / np.pi) * k + np.sinc(angle / (2 * np.pi)) ** 2 / 2 * matmul(k, k)
+    return np.c_[turns, -matvec(rotation, centres), lenses]
 
 
 def cross_matrices(v: np.ndarray) -> np.ndarray:
@@ -91,28 +114,65 @@ def linearise(scene: Scene) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return focal * radial * p - scene.observed, matmul(by_moved, rotation), by_camera
 
 
-def column_norms(jacobian: np.ndarray, index: np.ndarray, blocks: int) -> np.ndarray:
-    squares = np.einsum("rij,rij->jr", jacobian, jacobian)
-    return np.sqrt(np.stack([np.bincount(index, column, blocks) for column in squares], axis=1).clip(1e-6))
+def total(values: np.ndarray) -> float:
+    """Their sum in order. `np.sum` does not promise one."""
+    return values.cumsum()[-1]
 
 
-def adjust(scene: Scene, steps: int = 100) -> Iterator[tuple[float, Scene]]:
-    """Yield half the sum of squared residuals and the scene, at the start and after each accepted step."""
-    eliminator = SchurEliminator(scene.point_index, scene.camera_index)
+def squared(rows: np.ndarray) -> np.ndarray:
+    return rows[:, 0] * rows[:, 0] + rows[:, 1] * rows[:, 1]
+
+
+def loss(residuals: np.ndarray, huber: float | None) -> tuple[float, np.ndarray | None]:
+    """The cost, and the weights under which squares have its slope. Beyond `huber` pixels it is linear."""
+    squares = squared(residuals)
+    if huber is None:
+        return total(squares) / 2, None
+    weight = huber / np.maximum(np.sqrt(squares), huber)
+    return total(squares * weight * (2 - weight)) / 2, weight
+
+
+def adjust(
+    scene: Scene,
+    steps: int = 100,
+    huber: float | None = None,
+    shared_lens: bool = False,
+    threads: int | None = None,
+) -> Iterator[tuple[float, Scene]]:
+    """Yield the cost and the scene, at the start and after each accepted step."""
+    point, camera = scene.point_index, scene.camera_index
+    eliminator = SchurEliminator(point, (camera, np.zeros_like(camera)) if shared_lens else (camera,))
+    if shared_lens:
+        lens = np.tile(np.median(scene.cameras[:, 6:], axis=0), (len(scene.cameras), 1))
+        scene = scene._replace(cameras=np.c_[scene.cameras[:, :6], lens])
     residuals, e, f = linearise(scene)
-    cost, damping, growth = (residuals**2).sum() / 2, 1e-4, 2.0
+    (cost, weight), damping, growth = loss(residuals, huber), 1e-4, 2.0
     yield cost, scene
     for _ in range(steps):
-        damping_e = damping**0.5 * column_norms(e, scene.point_index, len(scene.points))
-        damping_f = damping**0.5 * column_norms(f, scene.camera_index, len(scene.cameras))
-        y, z = eliminator.solve(e, f, -residuals, damping_e, damping_f)
-        model = residuals + matvec(e, y[scene.point_index]) + matvec(f, z[scene.camera_index])
-        trial = scene._replace(points=scene.points + y, cameras=scene.cameras + z)
+        kinds = (f[..., :6].copy(), f[..., 6:].copy()) if shared_lens else (f,)
+        norms = eliminator.column_norms(e, kinds, weight=weight, threads=threads)
+        damping_e, *damping_f = (math.sqrt(damping) * np.maximum(x, 1e-3) for x in (norms.y, *norms.z))
+        y, z = eliminator.solve(e, kinds, -residuals, damping_e, damping_f, weight=weight, threads=threads)
+        z = np.c_[z[0], z[1].repeat(len(z[0]), axis=0)] if shared_lens else z[0]
+
+        model = (
+            residuals
+            + matvec(e, y.take(point, 0), threads=threads)
+            + matvec(f, z.take(camera, 0), threads=threads)
+        )
+        promised = total((squared(residuals) - squared(model)) * (1 if weight is None else weight)) / 2
+        trial = scene._replace(points=scene.points.copy(), cameras=scene.cameras.copy())
+        trial.points[: len(y)] += y  # a file may end with points and cameras that no observation names
+        trial.cameras[: len(z)] += z
+        if shared_lens:
+            trial.cameras[:, 6:] = trial.cameras[0, 6:]
         linearised = linearise(trial)
-        fall, promised = cost - (linearised[0] ** 2).sum() / 2, cost - (model**2).sum() / 2
+        trial_cost, trial_weight = loss(linearised[0], huber)
+        fall = cost - trial_cost
         if fall > 0:  # Nielsen's rule for the damping
-            scene, (residuals, e, f), cost = trial, linearised, cost - fall
-            damping, growth = max(1e-10, damping * max(1 / 3, 1 - (2 * fall / promised - 1) ** 3)), 2.0
+            scene, (residuals, e, f), cost, weight = trial, linearised, trial_cost, trial_weight
+            merit = 2 * fall / promised - 1
+            damping, growth = max(1e-10, damping * max(1 / 3, 1 - merit * merit * merit)), 2.0
             yield cost, scene
         else:
             damping, growth = damping * growth, 2 * growth
@@ -123,14 +183,22 @@ def adjust(scene: Scene, steps: int = 100) -> Iterator[tuple[float, Scene]]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("problem", nargs="?", type=Path, help="a BAL file; by default, a made-up scene")
-    path = parser.parse_args().problem
+    parser.add_argument("--huber", type=float, metavar="PIXELS", help="count larger residuals linearly")
+    parser.add_argument("--shared-lens", action="store_true", help="fit one lens for all cameras")
+    parser.add_argument("--cameras", type=int, default=20, metavar="N", help="of the made-up scene")
+    options = parser.parse_args()
+    if options.huber is not None and not 0 < options.huber < math.inf:
+        parser.error("--huber must be positive and finite")
+    if options.cameras < 6:
+        parser.error("--cameras must be at least 6")
     try:
-        scene = read_bal(path) if path else make_scene()
+        path = options.problem
+        scene = read_bal(path) if path else make_scene(options.cameras, 30 * options.cameras)
     except (OSError, EOFError, ValueError) as error:
         parser.exit(1, f"cannot read {path} as a BAL file: {error}\n")
     print(f"{len(scene.cameras)} cameras, {len(scene.points)} points, {len(scene.observed)} observations")
-    for step, (cost, _) in enumerate(adjust(scene)):
-        print(f"step {step:3}  cost {cost:14.2f}")
+    for step, (cost, _) in enumerate(adjust(scene, huber=options.huber, shared_lens=options.shared_lens)):
+        print(f"step {step:3}  cost {cost:14.2f}", flush=True)
 
 
 if __name__ == "__main__":

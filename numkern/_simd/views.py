@@ -76,6 +76,7 @@ DenseMatrix: TypeAlias = Annotated[Any, of(types.float64, 2, dense=True)]
 DenseStack: TypeAlias = Annotated[Any, of(types.float64, 3, dense=True)]
 Complexes: TypeAlias = Annotated[Any, of(types.complex128, 1)]
 Integers: TypeAlias = Annotated[Any, of(types.int64, 1)]
+DenseIntegers: TypeAlias = Annotated[Any, of(types.int64, 1, dense=True)]
 #: Of any dtype, for the light kernels that convert.
 AnyVector: TypeAlias = Annotated[Any, of(None, 1)]
 AnyMatrix: TypeAlias = Annotated[Any, of(None, 2)]

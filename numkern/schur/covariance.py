@@ -15,10 +15,10 @@ from numkern._dense.product.matrices import multiply_fused, shared_product
 from numkern._dense.product.tiled import ADD, ASSIGN, SUBTRACT
 from numkern._runtime.inputs import Array
 from numkern._runtime.threads import spread
-from numkern._simd.views import DenseMatrix, DenseStack, DenseVector, Integers
+from numkern._simd.views import DenseIntegers, DenseMatrix, DenseStack, DenseVector
 from numkern.schur.elimination import Factorisation
 from numkern.schur.layout import Layout, block_at, blocks_at, panel_array
-from numkern.schur.passes import Kind
+from numkern.schur.passes.blocks import Kind
 from numkern.schur.refinement import is_trusted, probe, refined
 from numkern.schur.structure import integers, running
 from numkern.smallblas import matmul
@@ -66,7 +66,7 @@ def _add_inherited(
     inverse: DenseVector,
     left: Kind,
     right: Kind,
-    blocks: Integers,
+    blocks: DenseIntegers,
     out: DenseStack,
     work: DenseMatrix,
 ) -> None:

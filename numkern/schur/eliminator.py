@@ -8,11 +8,11 @@ from numpy.typing import ArrayLike
 from numkern._runtime.inputs import FLOAT64, Array, converted
 from numkern.schur.covariance import covariances
 from numkern.schur.elimination import Elimination, Factorisation
-from numkern.schur.jacobian import column_norms
+from numkern.schur.passes.jacobian import column_norms
 from numkern.schur.plan import Plan, planned
 from numkern.schur.problem import NO_TARGET, Kinds, Problem, block_numbers, checked, per_block
 from numkern.schur.reduced import ReducedSystem, dense_system, sparse_system
-from numkern.schur.refinement import is_trusted, refined
+from numkern.schur.refinement import assured
 from numkern.schur.structure import analyse, numbered
 
 #: An array, or a tuple with an entry for each kind of kept block.
@@ -92,10 +92,7 @@ class SchurEliminator:
         """
         problem = self._problem(e, f, b, damping_e, damping_f, weight)
         system = Factorisation(problem, self._plan(problem), threads)
-        x = system.solution()
-        if not is_trusted(system) and np.isfinite(x).all():
-            x = refined(system, x, problem.b)
-        return BlockSolution(*self._kinds.result(system.result(x)))
+        return BlockSolution(*self._kinds.result(system.result(assured(system, system.solution()))))
 
     def eliminate(
         self,
@@ -143,9 +140,9 @@ class SchurEliminator:
         """
         problem = self._problem(e, f, b, damping_e, None, weight)
         kept = self._kept(z, problem)
-        system = Elimination(problem, self._analysis, threads, polish=True)
+        system = Elimination(problem, self._analysis, threads)
         x = np.concatenate([system.known.h, *kept], axis=None)
-        return system.result(system.substitute(system.known.h, x))[0]
+        return system.result(assured(system, system.substitute(system.known.h, x)))[0]
 
     def column_norms(
         self, e: ArrayLike, f: Kept, *, weight: ArrayLike | None = None, threads: int | None = None
@@ -189,7 +186,7 @@ class SchurEliminator:
             self._kinds.names("y_blocks", "z_blocks"),
         )
         labels = [problem.chosen(kind, *pair) for kind, pair in enumerate(given)]
-        system = Factorisation(problem, self._plan(problem), threads, polish=True)
+        system = Factorisation(problem, self._plan(problem), threads, polished=True)
         return BlockSolution(*self._kinds.result(covariances(system, labels)))
 
     def _problem(self, *arguments: Any) -> Problem:

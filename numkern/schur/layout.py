@@ -10,7 +10,7 @@ import numpy as np
 
 from numkern._compile.decorators import kernel
 from numkern._runtime.inputs import Array
-from numkern._simd.views import DenseMatrix, DenseVector, Integers, Matrix, restride, strided
+from numkern._simd.views import DenseIntegers, DenseMatrix, DenseVector, Matrix, restride, strided
 from numkern._simd.workspace import padded
 from numkern.schur.structure import integers, running
 
@@ -20,17 +20,17 @@ _SHORT_ROW = 128
 
 class Layout(NamedTuple):
     #: The first row of S in each block, and the order of S.
-    block_starts: Integers
-    node_of: Integers
+    block_starts: DenseIntegers
+    node_of: DenseIntegers
     #: The first block of each node, and the count of blocks.
-    node_starts: Integers
-    list_starts: Integers
-    lists: Integers
+    node_starts: DenseIntegers
+    list_starts: DenseIntegers
+    lists: DenseIntegers
     #: Beside `lists`, and one longer: the sum of the sizes of the blocks before.
-    columns: Integers
+    columns: DenseIntegers
     #: Where each panel starts, and where the last one ends.
-    offsets: Integers
-    strides: Integers
+    offsets: DenseIntegers
+    strides: DenseIntegers
 
 
 def laid_out(sizes: Array, node_starts: Array, list_starts: Array, lists: Array) -> Layout:
@@ -76,7 +76,7 @@ def panel(layout: Layout, values: DenseVector, node: int) -> DenseMatrix:
 
 
 @kernel(inline=True)
-def map_columns(layout: Layout, node: int, column_of: Integers) -> None:
+def map_columns(layout: Layout, node: int, column_of: DenseIntegers) -> None:
     """Note, by block, where the node's panel has each block that it lists."""
     for entry in range(layout.list_starts[node], layout.list_starts[node + 1]):
         column_of[layout.lists[entry]] = column_in(layout, node, entry)
@@ -108,7 +108,9 @@ def block_at(layout: Layout, values: DenseVector, i: int, j: int) -> Matrix:
 
 
 @kernel
-def _copy_blocks(layout: Layout, values: DenseVector, i: Integers, j: Integers, out: DenseMatrix) -> None:
+def _copy_blocks(
+    layout: Layout, values: DenseVector, i: DenseIntegers, j: DenseIntegers, out: DenseMatrix
+) -> None:
     for n in range(len(out)):
         block = block_at(layout, values, i[n], j[n])
         for row in range(len(block)):

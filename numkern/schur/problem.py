@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from numkern._runtime.errors import FactorError, InputError
 from numkern._runtime.inputs import FLOAT64, INT64, Array, converted, finite, ranked
-from numkern.schur.passes import TINY
+from numkern.schur.passes.blocks import TINY
 from numkern.schur.structure import Numbering, integers
 
 #: The most blocks of one kind.
@@ -59,7 +59,7 @@ def block_numbers(value: ArrayLike, name: str, lowest: int = -1, count: int = BL
     if len(outside):
         got = f"got {index[outside[0]]} at index {outside[0]}"
         raise ValueError(f"{name} must be between {lowest} and {count - 1:,}, {got}")
-    return index
+    return np.ascontiguousarray(index)
 
 
 def per_block(value: ArrayLike | None, name: str, blocks: int, size: int) -> Array:

@@ -54,7 +54,7 @@ def dense_system(problem: Problem, analysis: Analysis, threads: int | None) -> R
             f"a dense S may have an order of up to {ORDER_LIMIT:,}, got {starts[-1]:,}: pass sparse=True"
         )
     system, layout = (
-        Elimination(problem, analysis, threads, polish=True),
+        Elimination(problem, analysis, threads, polished=True),
         dense_layout(analysis.sizes(problem.sizes[1:])),
     )
     values, x = system.reduce(layout)
@@ -94,7 +94,7 @@ def sparse_system(problem: Problem, analysis: Analysis, threads: int | None) -> 
         raise ValueError(f"S would hold more than {ENTRY_LIMIT:,} numbers: split the problem")
     i, j = owners(graph), graph.items
     layout = laid_out(sizes, integers(len(sizes) + 1), running(np.bincount(i[i <= j])), j[i <= j])
-    system = Elimination(problem, analysis, threads, polish=True)
+    system = Elimination(problem, analysis, threads, polished=True)
     values, x = system.reduce(layout)
 
     kind_of = integers(len(kinds)).repeat([len(kind.labels) for kind in kinds])

@@ -11,9 +11,9 @@ from numkern._dense.arrays import inner
 from numkern._runtime.errors import FactorError
 from numkern._runtime.inputs import Array
 from numkern._runtime.pseudorandom import scattered
-from numkern.schur.elimination import Factorisation
-from numkern.schur.jacobian import subtract_fit, transposed_product
-from numkern.schur.passes import SINGULAR
+from numkern.schur.elimination import Elimination, Factorisation
+from numkern.schur.passes.blocks import SINGULAR
+from numkern.schur.passes.jacobian import subtract_fit, transposed_product
 
 #: Up to this condition a solution has six digits, with a wide margin.
 _TRUSTED = 2.0**27
@@ -44,10 +44,10 @@ def _estimate(system: Factorisation) -> float:
     return length / energy
 
 
-def is_trusted(system: Factorisation) -> bool:
+def is_trusted(system: Elimination) -> bool:
     """Whether solutions need no check."""
     blocks = system.known.condition.max(initial=1.0)
-    if not len(system.kept(system.diagonal)):
+    if not isinstance(system, Factorisation) or not len(system.kept(system.diagonal)):
         return blocks <= _TRUSTED
     # The error of each L⁻¹ reaches S, whose own condition then multiplies it.
     allowed = _TRUSTED / math.sqrt(blocks)
@@ -59,7 +59,7 @@ def is_trusted(system: Factorisation) -> bool:
 class _Normal:
     """Products with the normal matrix that go through E and F, and so do not square their condition."""
 
-    def __init__(self, system: Factorisation) -> None:
+    def __init__(self, system: Elimination) -> None:
         self.system, self.weight = system, system.problem.weight
         self.damping = np.concatenate(system.dampings, axis=None)
         self.scales = np.sqrt(system.diagonal)
@@ -117,10 +117,15 @@ def _conjugate_gradients(normal: _Normal, x: Array, b: Array, rhs: Array | float
     return best
 
 
-def refined(system: Factorisation, x: Array, b: Array, rhs: Array | float = 0.0) -> Array:
+def refined(system: Elimination, x: Array, b: Array, rhs: Array | float = 0.0) -> Array:
     """`x` itself if it has six digits, or else a better one by conjugate gradients on the factorisation.
 
     The normal equations are those for `b`, with `rhs` added to their right-hand side.
     """
     with np.errstate(all="ignore"):  # rows that are never read may hold anything
         return _conjugate_gradients(_Normal(system), x, b, rhs)
+
+
+def assured(system: Elimination, x: Array) -> Array:
+    """The problem's own solution `x`, refined if it needs that. One that overflowed is left to be refused."""
+    return x if is_trusted(system) or not np.isfinite(x).all() else refined(system, x, system.problem.b)

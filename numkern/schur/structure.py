@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from numkern._runtime.inputs import Array
-from numkern._simd.views import Integers
+from numkern._simd.views import DenseIntegers
 
 
 class Numbering(NamedTuple):
@@ -57,21 +57,21 @@ class Structure(NamedTuple):
     Lists of members are laid end to end: block i has ``rows[starts[i]:starts[i + 1]]``.
     """
 
-    e_starts: Integers
-    e_rows: Integers
+    e_starts: DenseIntegers
+    e_rows: DenseIntegers
     #: Beside `e_rows`: the row's cell, or -1.
-    e_row_cells: Integers
+    e_row_cells: DenseIntegers
     #: The cells of an eliminated block are consecutive, in the order of their kept blocks.
-    e_cell_starts: Integers
-    cell_e: Integers
-    cell_f: Integers
-    row_f: Integers
-    f_starts: Integers
-    f_rows: Integers
-    f_cell_starts: Integers
-    f_cells: Integers
+    e_cell_starts: DenseIntegers
+    cell_e: DenseIntegers
+    cell_f: DenseIntegers
+    row_f: DenseIntegers
+    f_starts: DenseIntegers
+    f_rows: DenseIntegers
+    f_cell_starts: DenseIntegers
+    f_cells: DenseIntegers
     #: Where each kept block stands in S among those of all kinds. It ascends.
-    positions: Integers
+    positions: DenseIntegers
 
 
 class Analysis(NamedTuple):

@@ -47,6 +47,8 @@ def test_six_digits_whatever_the_residual(rng, where, gap):
     b = (jacobian @ rng.normal(size=18) + 10 * unexplained).reshape(30, 2)
     x, inverse = exactly(jacobian, b, weight)
     assert_six_digits(flat(*eliminator.solve(e, f, b, weight=weight)), x[:, 0])
+    y = eliminator.back_substitute(e, f, b, x[9:, 0], weight=weight)
+    assert_six_digits(y.ravel(), x[:9, 0])
     y, z = eliminator.covariance(e, f, weight=weight)
     assert_six_digits(y[1], inverse[3:6, 3:6])
     assert_six_digits(z[0], inverse[9:, 9:])
@@ -59,7 +61,6 @@ def test_the_reduced_system_survives_an_ill_conditioned_point(rng):
     s, rhs = eliminator.eliminate(e, f, b)
     assert_six_digits(s, np.linalg.inv(inverse[9:, 9:]))
     assert_six_digits(np.linalg.solve(s, rhs), x[9:, 0])
-    assert_six_digits(eliminator.back_substitute(e, f, b, x[9:, 0]).ravel(), x[:9, 0])
 
 
 def test_a_solution_that_passes_its_check_keeps_its_bits(rng, monkeypatch):

@@ -17,7 +17,7 @@ from numkern._runtime.inputs import Array
 from numkern._runtime.threads import LONGEST_TASK, spread
 from numkern._simd.memory import load, load_whole, store, store_whole
 from numkern._simd.tile import VECTOR
-from numkern._simd.views import DenseMatrix, DenseVector, Integers, Vector, reshape
+from numkern._simd.views import DenseIntegers, DenseMatrix, DenseVector, Vector, reshape
 from numkern._simd.workspace import LINE, carve, padded
 from numkern.schur.layout import Layout, column_in, entry_from, first_row, map_columns, panel, panel_array
 from numkern.schur.sparse.supernodes import Updates, updates_of
@@ -78,7 +78,7 @@ def schedule(layout: Layout) -> Schedule:
 
 
 @kernel(inline=True)
-def _run_end(layout: Layout, column_of: Integers, first: int, end: int) -> int:
+def _run_end(layout: Layout, column_of: DenseIntegers, first: int, end: int) -> int:
     """Where the entries from `first` on stop being side by side in the mapped panel."""
     shift, entry = column_of[layout.lists[first]] - layout.columns[first], first + 1
     while entry < end and column_of[layout.lists[entry]] - layout.columns[entry] == shift:
@@ -100,7 +100,7 @@ def _subtract(target: DenseMatrix, part: DenseMatrix) -> None:
 @kernel(inline=True)
 def _scatter(
     layout: Layout,
-    column_of: Integers,
+    column_of: DenseIntegers,
     target: DenseMatrix,
     product: DenseMatrix,
     rows: tuple[int, int],
@@ -125,7 +125,7 @@ def _update(
     updates: Updates,
     values: DenseVector,
     node: int,
-    column_of: Integers,
+    column_of: DenseIntegers,
     work: DenseVector,
     low: int,
     high: int,
@@ -172,8 +172,8 @@ def _factor_nodes(
     updates: Updates,
     values: DenseVector,
     floors: Vector,
-    nodes: Integers,
-    column_of: Integers,
+    nodes: DenseIntegers,
+    column_of: DenseIntegers,
     work: DenseVector,
 ) -> int:
     """Returns the first row that fails, or the order of S."""

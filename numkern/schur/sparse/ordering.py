@@ -15,7 +15,7 @@ from numkern._compile.decorators import kernel
 from numkern._runtime.inputs import Array
 from numkern._runtime.pseudorandom import scrambled
 from numkern._simd.lanes import sqrt
-from numkern._simd.views import Integers, Vector
+from numkern._simd.views import DenseIntegers, Vector
 from numkern.schur.sparse.pattern import Lists
 from numkern.schur.structure import integers, running
 
@@ -23,40 +23,40 @@ from numkern.schur.structure import integers, running
 class _Blocks(NamedTuple):
     """The blocks that remain. Each has room for its neighbours and its cliques from its start on."""
 
-    starts: Integers
-    neighbours: Integers
-    neighbour_ends: Integers
-    cliques: Integers
-    clique_ends: Integers
+    starts: DenseIntegers
+    neighbours: DenseIntegers
+    neighbour_ends: DenseIntegers
+    cliques: DenseIntegers
+    clique_ends: DenseIntegers
     #: The rows of the block and of those merged into it, or 0 once it is gone.
-    weight: Integers
+    weight: DenseIntegers
     #: A bound on the weight of all that it is joined to.
-    degree: Integers
+    degree: DenseIntegers
     #: The last pivot whose clique took it in.
-    joined: Integers
+    joined: DenseIntegers
     #: The block that it was merged into, or itself.
-    leader: Integers
+    leader: DenseIntegers
     #: A random number, and the sum of those of its neighbours and cliques.
-    tag: Integers
-    signature: Integers
+    tag: DenseIntegers
+    signature: DenseIntegers
 
 
 class _Cliques(NamedTuple):
-    starts: Integers
-    ends: Integers
-    members: Integers
+    starts: DenseIntegers
+    ends: DenseIntegers
+    members: DenseIntegers
     #: Of the members, or 0 once a larger clique has taken them all in.
-    weight: Integers
+    weight: DenseIntegers
     #: The weight that lies outside the clique of the pivot `counted_for`.
-    outside: Integers
-    counted_for: Integers
+    outside: DenseIntegers
+    counted_for: DenseIntegers
 
 
 class _Queue(NamedTuple):
     """A tournament over `score`: item i of `winners` is the better of items 2i and 2i + 1."""
 
     score: Vector
-    winners: Integers
+    winners: DenseIntegers
 
 
 @kernel(inner=True)
@@ -76,7 +76,7 @@ def _merge(blocks: _Blocks, queue: _Queue, block: int, leader: int) -> None:
 
 
 @kernel(inner=True)
-def _take_in(blocks: _Blocks, cliques: _Cliques, pivot: int, candidates: Integers) -> None:
+def _take_in(blocks: _Blocks, cliques: _Cliques, pivot: int, candidates: DenseIntegers) -> None:
     for at in range(len(candidates)):
         block = candidates[at]
         if blocks.weight[block] and blocks.joined[block] != pivot:
@@ -87,7 +87,7 @@ def _take_in(blocks: _Blocks, cliques: _Cliques, pivot: int, candidates: Integer
 
 
 @kernel(inner=True)
-def _form_clique(blocks: _Blocks, cliques: _Cliques, pivot: int, free: int) -> Integers:
+def _form_clique(blocks: _Blocks, cliques: _Cliques, pivot: int, free: int) -> DenseIntegers:
     """Join all that the pivot touches, and find how much of each older clique lies outside."""
     cliques.starts[pivot] = cliques.ends[pivot] = free
     _take_in(blocks, cliques, pivot, blocks.neighbours[blocks.starts[pivot] : blocks.neighbour_ends[pivot]])
@@ -130,7 +130,7 @@ def _prune(blocks: _Blocks, cliques: _Cliques, pivot: int, block: int) -> int:
 
 
 @kernel(inner=True)
-def _merge_twins(blocks: _Blocks, queue: _Queue, members: Integers, table: Integers) -> None:
+def _merge_twins(blocks: _Blocks, queue: _Queue, members: DenseIntegers, table: DenseIntegers) -> None:
     """Merge members that have the same neighbours. Two signatures equal by chance would only cost fill."""
     slots = 2 * len(members)
     for slot in range(slots):
@@ -149,7 +149,7 @@ def _merge_twins(blocks: _Blocks, queue: _Queue, members: Integers, table: Integ
 
 
 @kernel(inner=True)
-def _compact(cliques: _Cliques, pivots: Integers) -> int:
+def _compact(cliques: _Cliques, pivots: DenseIntegers) -> int:
     """Move the cliques that remain to the front, and return where they end."""
     free = 0
     for step in range(len(pivots)):
@@ -171,7 +171,7 @@ def _fill(degree: int, joined: int, weight: int) -> float:
 
 @kernel
 def _eliminate(
-    blocks: _Blocks, cliques: _Cliques, queue: _Queue, table: Integers, pivots: Integers, most: int
+    blocks: _Blocks, cliques: _Cliques, queue: _Queue, table: DenseIntegers, pivots: DenseIntegers, most: int
 ) -> int:
     """List the pivots and return their count, or -1 once the factor is sure to exceed `most` entries."""
     remaining = 0

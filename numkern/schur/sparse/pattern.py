@@ -6,26 +6,26 @@ import numpy as np
 
 from numkern._compile.decorators import kernel
 from numkern._runtime.inputs import Array
-from numkern._simd.views import Integers
+from numkern._simd.views import DenseIntegers
 from numkern.schur.structure import Analysis, integers, members, running
 
 
 class Lists(NamedTuple):
     """List i is ``items[starts[i]:starts[i + 1]]``."""
 
-    starts: Integers
-    items: Integers
+    starts: DenseIntegers
+    items: DenseIntegers
 
 
 @kernel
 def _link(
     groups_of: Lists,
     blocks_of: Lists,
-    sizes: Integers,
+    sizes: DenseIntegers,
     most: int,
-    seen: Integers,
-    ends: Integers,
-    out: Integers,
+    seen: DenseIntegers,
+    ends: DenseIntegers,
+    out: DenseIntegers,
 ) -> bool:
     """Append each block to its neighbours' lists, which `ends` follows. An empty `out` only counts.
 

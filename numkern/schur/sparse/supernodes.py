@@ -9,7 +9,7 @@ import numpy as np
 
 from numkern._compile.decorators import kernel
 from numkern._runtime.inputs import Array
-from numkern._simd.views import Integers
+from numkern._simd.views import DenseIntegers
 from numkern.schur.layout import Layout, laid_out
 from numkern.schur.sparse.pattern import Lists, owners
 from numkern.schur.structure import integers, inverted, members, running
@@ -24,29 +24,29 @@ _ZEROS, _SHORT = 0.15, 40
 class Updates(NamedTuple):
     """For each node, the earlier nodes that list some of its blocks, and the entries that do so."""
 
-    starts: Integers
-    sources: Integers
-    firsts: Integers
-    ends: Integers
+    starts: DenseIntegers
+    sources: DenseIntegers
+    firsts: DenseIntegers
+    ends: DenseIntegers
 
 
 class _Tree(NamedTuple):
-    parent: Integers
+    parent: DenseIntegers
     #: The sum of the sizes of the later blocks in each node's list.
-    beyond: Integers
+    beyond: DenseIntegers
     #: Where each node's list ends so far.
-    ends: Integers
+    ends: DenseIntegers
 
 
 @kernel
 def _climb(
     graph: Lists,
-    order: Integers,
-    node_at: Integers,
-    sizes: Integers,
+    order: DenseIntegers,
+    node_at: DenseIntegers,
+    sizes: DenseIntegers,
     tree: _Tree,
-    seen: Integers,
-    lists: Integers,
+    seen: DenseIntegers,
+    lists: DenseIntegers,
 ) -> None:
     """Append each block to the lists from its earlier neighbours' nodes up to its own (Liu).
 

@@ -13,8 +13,8 @@ from numkern._simd.lanes import fma
 from numkern._simd.memory import load, load_whole, prefetch_span, store_whole
 from numkern._simd.tile import VECTOR
 from numkern._simd.twoword import TwoWord, subtract_product
-from numkern._simd.views import DenseMatrix, DenseStack, Integers, Matrix, reshape
-from numkern.schur.passes import TINY
+from numkern._simd.views import DenseIntegers, DenseMatrix, DenseStack, Matrix, reshape
+from numkern.schur.passes.blocks import TINY, whole_registers
 from numkern.schur.problem import Problem
 from numkern.schur.structure import Numbering
 
@@ -41,7 +41,7 @@ def _passes(rows: int, size: int) -> _Passes:
 
     @kernel
     def subtract(
-        index: Integers, blocks: DenseStack, x: DenseMatrix, residual: DenseMatrix, start: int, stop: int
+        index: DenseIntegers, blocks: DenseStack, x: DenseMatrix, residual: DenseMatrix, start: int, stop: int
     ) -> None:
         for r in range(start, stop):
             block, unknowns = _streamed(blocks, r, rows, size), x[index[r]]
@@ -54,7 +54,12 @@ def _passes(rows: int, size: int) -> _Passes:
 
     @kernel
     def add_transposed(
-        index: Integers, blocks: DenseStack, residual: DenseMatrix, sums: DenseStack, start: int, stop: int
+        index: DenseIntegers,
+        blocks: DenseStack,
+        residual: DenseMatrix,
+        sums: DenseStack,
+        start: int,
+        stop: int,
     ) -> None:
         """In two words, a row of `sums` for each."""
         for r in range(start, stop):
@@ -69,7 +74,7 @@ def _passes(rows: int, size: int) -> _Passes:
 
     @kernel
     def add_squares(
-        index: Integers,
+        index: DenseIntegers,
         blocks: DenseStack,
         weight: Matrix,
         scale: float,
@@ -88,10 +93,6 @@ def _passes(rows: int, size: int) -> _Passes:
                     store_whole(sums[index[r], j:], squares)
 
     return _Passes(subtract, add_transposed, add_squares)
-
-
-def _whole_registers(size: int) -> int:
-    return -(-size // VECTOR.width) * VECTOR.width
 
 
 def _each_kind(
@@ -125,7 +126,7 @@ def transposed_product(
 
     def job(numbering: Numbering, blocks: Array) -> Array:
         rows, size = blocks.shape[1:]
-        sums = np.zeros((len(numbering.labels), 2, _whole_registers(size)))
+        sums = np.zeros((len(numbering.labels), 2, whole_registers(size)))
         run = functools.partial(_passes(rows, size).add_transposed, numbering.of_row, blocks, residual, sums)
         spread(run, len(blocks), blocks.size, 1)
         return (sums[:, 0, :size].T + sums[:, 1, :size].T).T
@@ -138,7 +139,7 @@ def column_norms(problem: Problem, threads: int | None) -> list[Array]:
 
     def job(numbering: Numbering, blocks: Array) -> Array:
         def squares(scale: float) -> Array:
-            sums = np.zeros((len(numbering.labels), _whole_registers(blocks.shape[2])))
+            sums = np.zeros((len(numbering.labels), whole_registers(blocks.shape[2])))
             run = _passes(*blocks.shape[1:]).add_squares
             spread(
                 functools.partial(run, numbering.of_row, blocks, problem.weight, scale, sums),
