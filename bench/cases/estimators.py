@@ -1,11 +1,12 @@
 import shutil
 import subprocess
 
+import numpy as np
 from sklearn.datasets import make_friedman1
-from sklearn.linear_model import Ridge
+from sklearn.linear_model import Ridge, RidgeCV
 
 from bench.table import Missing, SelfTimed, add, lazy
-from numkern.estimators import MARS, StreamingRidge
+from numkern.estimators import MARS, StreamingRidge, StreamingRidgeCV
 
 EARTH = """
 suppressMessages(library(earth))
@@ -35,8 +36,13 @@ def _threads(rng, n):
     return [lambda threads=threads: MARS(41, 2, threshold=0, threads=threads).fit(X, y) for threads in (2, 1)]
 
 
-def _ridge(rng):
-    X, y = rng.normal(size=(200_000, 30)), rng.normal(size=200_000)
+def _ridge_cv(rng):
+    X, y, alphas = rng.normal(size=(327_000, 32)), rng.normal(size=327_000), np.geomspace(1e-3, 1e3, 50)
+    return lambda: StreamingRidgeCV(alphas, threads=1).fit(X, y), lambda: RidgeCV(alphas).fit(X, y)
+
+
+def _ridge(rng, shape):
+    X, y = rng.normal(size=shape), rng.normal(size=shape[0])
     return lambda: StreamingRidge(threads=1).fit(X, y), lambda: Ridge().fit(X, y)
 
 
@@ -50,4 +56,6 @@ for n, degree, target in (10**4, 2, 5), (10**5, 2, 10), (30_001, 1, None):
         targets={"R earth": target},
     )
 add("estimators", "MARS, two threads, n = 100000", _threads, 10**5, targets={"one thread": 1.7})
-add("estimators", "StreamingRidge (200000, 30)", _ridge, targets={"sklearn Ridge": None})
+for shape in (200_000, 30), (100, 20_000):
+    add("estimators", f"StreamingRidge {shape}", _ridge, shape, targets={"sklearn Ridge": None})
+add("estimators", "StreamingRidgeCV (327000, 32), 50 alphas", _ridge_cv, targets={"sklearn RidgeCV": 25})

@@ -3,11 +3,9 @@
 In a kernel, ``TwoWord(high, low)`` has those attributes, and `+`, `-` and `*` with its like or with doubles.
 """
 
-from typing import Any, TypeAlias
+from typing import Any
 
-from numkern._compile.decorators import kernel
 from numkern._simd.formulas import define_pair, formula
-from numkern._simd.lanes import Lanes
 from numkern._simd.tracing import fma, sqrt
 
 
@@ -81,37 +79,3 @@ def reciprocal_root(a: TwoWord) -> TwoWord:
     guess = TwoWord(1.0 / root, 0.0)
     miss = subtract_product(TwoWord(1.0, 0.0), a * guess, guess)
     return exact_sum(guess.high, 0.5 * guess.high * (miss.high + miss.low))
-
-
-#: The same numbers as plain tuples (high, low), for the functions below.
-Pair: TypeAlias = tuple[Lanes, Lanes]
-
-
-@formula
-def _words(x: TwoWord) -> Pair:
-    return x.high, x.low
-
-
-@formula
-def two_sum(a: Lanes, b: Lanes) -> Pair:
-    return _words(exact_sum(a, b))
-
-
-@kernel(inline=True)
-def add(a: Pair, b: Pair) -> Pair:
-    return _words(TwoWord(*a) + TwoWord(*b))
-
-
-@kernel(inline=True)
-def times(a: Pair, b: Pair) -> Pair:
-    return _words(TwoWord(*a) * TwoWord(*b))
-
-
-@kernel(inline=True)
-def less_product(total: Pair, a: Pair, b: Pair) -> Pair:
-    return _words(subtract_product(TwoWord(*total), TwoWord(*a), TwoWord(*b)))
-
-
-@kernel(inline=True)
-def inverse_root(a: Pair) -> Pair:
-    return _words(reciprocal_root(TwoWord(*a)))

@@ -7,9 +7,9 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
-from numkern._runtime.inputs import Array
+from numkern._runtime.inputs import FLOAT64, Array
 from numkern.estimators.validation import require_some_weight, sample_weights, validated
-from numkern.leastsq import Solution
+from numkern.leastsq import Solution, lstsq
 from numkern.leastsq.labels import Labels, in_order
 from numkern.leastsq.sources.opening import paired
 from numkern.leastsq.summing.chunks import checked_chunk
@@ -19,6 +19,32 @@ from numkern.smallblas import matmul
 
 class UnsolvedError(np.linalg.LinAlgError, AttributeError):
     """The rows so far have no solution. To `hasattr` and `dir`, the coefficients are then absent."""
+
+
+class HeldRows:
+    """Copies of the rows while they are fewer than the features, and so smaller than their sums."""
+
+    def __init__(self, vector: bool) -> None:
+        self.vector, self.chunks = vector, list[Chunk]()
+
+    def took(self, chunk: Chunk) -> bool:
+        rows, features = chunk.design.shape
+        if rows + sum(len(held.design) for held in self.chunks) >= features:
+            return False
+        weighted = chunk if len(chunk.weight) else chunk._replace(weight=np.ones(rows))
+        self.chunks.append(Chunk(*(np.array(part, FLOAT64) for part in weighted)))
+        return True
+
+    def whole(self) -> Chunk:
+        if len(self.chunks) > 1:
+            self.chunks = [Chunk(*map(np.concatenate, zip(*self.chunks)))]
+        return self.chunks[0]
+
+    def solve(self, intercept: bool, alpha: float, threads: int | None) -> Solution:
+        design, target, _, weight = self.whole()
+        return lstsq(
+            design, target[:, 0] if self.vector else target, intercept, alpha, weight, threads=threads
+        )
 
 
 class StreamingLinearModel(MultiOutputMixin, RegressorMixin, BaseEstimator):

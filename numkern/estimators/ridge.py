@@ -1,23 +1,16 @@
 """`StreamingRidge`."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
-import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from numkern._runtime.inputs import FLOAT64, Array, real
-from numkern.estimators.linear import StreamingLinearModel
-from numkern.leastsq import NormalEquations, Solution, lstsq
+from numkern._runtime.inputs import real
+from numkern.estimators.linear import HeldRows, StreamingLinearModel
+from numkern.leastsq import NormalEquations, Solution
 from numkern.leastsq.summing.packing import Chunk
 
 #: `dir` reads every attribute, so `equations_` is made from kept rows only up to this many features.
 _SUMMED_ON_DEMAND = 1000
-
-
-class Batch(NamedTuple):
-    design: Array
-    target: Array
-    weight: Array
 
 
 class StreamingRidge(StreamingLinearModel):
@@ -70,39 +63,33 @@ class StreamingRidge(StreamingLinearModel):
         if equations := state.get("equations_"):  # as release 0.1 kept them
             state = {name: value for name, value in state.items() if name != "equations_"}
             settings = equations.m, equations.p, equations.summation, equations.intercept
-            state |= {"_settings": settings, "_equations": equations, "_held": []}
+            state |= {"_settings": settings, "_equations": equations, "_held": HeldRows(False)}
         super().__setstate__(state)
 
     def _take(self, chunk: Chunk, vector: bool, fresh: bool, whole: bool) -> None:
         alpha = real(self.alpha, "alpha", 0.0)
-        (rows, m), p = chunk.design.shape, chunk.target.shape[1]
-        settings = m, p, self.summation, bool(self.fit_intercept)
+        settings = chunk.design.shape[1], chunk.target.shape[1], self.summation, bool(self.fit_intercept)
         if fresh:
             NormalEquations(0, 0, self.summation)  # checks its name
-            self._settings, self._held = settings, list[Batch]()
+            self._settings, self._held = settings, HeldRows(vector)
             self._equations: NormalEquations | None = None
         elif settings != self._settings:
             raise ValueError(
                 "summation and fit_intercept cannot change between batches: call fit to start again"
             )
-        target = chunk.target[:, 0] if vector else chunk.target
-        if self._equations is None and rows + sum(len(batch.design) for batch in self._held) < m:
-            weight = chunk.weight if len(chunk.weight) else np.ones(rows)
-            self._held.append(Batch(*(np.array(part, FLOAT64) for part in (chunk.design, target, weight))))
-        else:
-            equations = self._summed()
-            given = chunk.weight if len(chunk.weight) else None
-            equations.accumulate(chunk.design, target, weight=given, threads=self.threads)
-            self._held, self._equations = [], equations
+        if self._equations is not None or not self._held.took(chunk):
+            self._equations = self._summed(chunk)
+            self._held.chunks = []
         self._alpha = alpha
 
     def _targets(self) -> int:
         return self._settings[1]
 
-    def _summed(self) -> NormalEquations:
+    def _summed(self, *chunks: Chunk) -> NormalEquations:
         equations = self._equations or NormalEquations(*self._settings)
-        for design, target, weight in self._held:
-            equations.accumulate(design, target, weight=weight, threads=self.threads)
+        for design, targets, _, weight in *self._held.chunks, *chunks:
+            target = targets[:, 0] if self._held.vector else targets
+            equations.accumulate(design, target, weight=weight if len(weight) else None, threads=self.threads)
         return equations
 
     @property
@@ -113,11 +100,6 @@ class StreamingRidge(StreamingLinearModel):
         return self._summed()
 
     def _solve(self) -> Solution:
-        if self._equations is not None:
-            return self._equations.solve(self._alpha, threads=self.threads)
-        if len(self._held) > 1:
-            designs, targets, weights = zip(*self._held)
-            targets = tuple(target.reshape(-1, *targets[0].shape[1:]) for target in targets)
-            self._held[:] = [Batch(*map(np.concatenate, (designs, targets, weights)))]
-        design, target, weight = self._held[0]
-        return lstsq(design, target, self._settings[3], self._alpha, weight, threads=self.threads)
+        if self._equations is None:
+            return self._held.solve(self._settings[3], self._alpha, self.threads)
+        return self._equations.solve(self._alpha, threads=self.threads)

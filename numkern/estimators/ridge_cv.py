@@ -11,9 +11,10 @@ from sklearn.model_selection import check_cv
 from numkern._dense.arrays import column_sums
 from numkern._runtime.inputs import FLOAT64, Array, converted, finite, integer
 from numkern._runtime.threads import checked_threads
-from numkern.estimators.linear import StreamingLinearModel
+from numkern.estimators.linear import HeldRows, StreamingLinearModel
 from numkern.leastsq import Solution
 from numkern.leastsq.folds import Folds, Split, held_out_rss, leaving_one_out, solve_all
+from numkern.leastsq.solving.wide import narrowed_design
 from numkern.leastsq.summing.packing import Chunk
 
 _MOST_FOLDS = 1000
@@ -74,29 +75,43 @@ class StreamingRidgeCV(StreamingLinearModel):
         if not dealt and not whole:
             raise ValueError(f"partial_fit needs a number of folds for cv, got {self.cv!r}")
         settings = bool(self.fit_intercept), integer(self.cv, "cv", 2, _MOST_FOLDS) if dealt else 1
-        folds = (
-            Folds(chunk.design.shape[1], chunk.target.shape[1], *settings, vector) if fresh else self._folds
-        )
-        if (folds.stream.intercept, len(folds)) != settings:
+        if fresh:
+            self._settings, self._held, self._p = settings, HeldRows(vector), chunk.target.shape[1]
+            self._folds: Folds | None = None
+        elif settings != self._settings:
             raise ValueError("cv and fit_intercept cannot change between batches: call fit to start again")
-        folds.add(chunk, self.threads)
-        self._folds: Folds = folds
+        if self._folds is not None or not self._held.took(chunk):
+            self._folds = self._dealt(*self._held.chunks, chunk)
+            self._held.chunks = []
         self._alphas, self._rss = alphas, list[Array]()
         if not dealt:
             indices = check_cv(self.cv).split(chunk.design, chunk.target)
-            self._score(folds.split_by(chunk, train, test, self.threads) for train, test in indices)
+            rows = self._narrowed() if self._folds is None else chunk
+            folds = self._folds or self._dealt(rows)
+            self._score(folds.split_by(rows, train, test, self.threads) for train, test in indices)
 
     def _targets(self) -> int:
-        return self._folds.stream.p
+        return self._p
+
+    def _dealt(self, *chunks: Chunk) -> Folds:
+        folds = self._folds or Folds(chunks[0].design.shape[1], self._p, *self._settings, self._held.vector)
+        for chunk in chunks:
+            folds.add(chunk, self.threads)
+        return folds
+
+    def _narrowed(self) -> Chunk:
+        rows = self._held.whole()
+        return rows._replace(design=narrowed_design(rows.design, self._settings[0], self.threads))
 
     def _score(self, splits: Iterable[Split]) -> None:
         self._rss.append(column_sums(held_out_rss(splits, self._alphas, self.threads).T))
 
     def _solve(self) -> Solution:
-        parts = self._folds.sums()
         if not self._rss:
-            self._score(leaving_one_out(parts))
-        return solve_all(parts, self._best_alpha(), self.threads)
+            self._score(leaving_one_out((self._folds or self._dealt(self._narrowed())).sums()))
+        if self._folds is None:
+            return self._held.solve(self._settings[0], self._best_alpha(), self.threads)
+        return solve_all(self._folds.sums(), self._best_alpha(), self.threads)
 
     def _best_alpha(self) -> float:
         return float(self._alphas[self._rss[0].argmin()])

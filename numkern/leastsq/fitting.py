@@ -111,6 +111,8 @@ def lstsq(
     else:
         fit = solve_as_needed(passes, request)
 
+    if fit.sums.summation == DOUBLE_DOUBLE:
+        return fit.solution(fit.rss)
     rss, holds = fit.totals[RSS], fit.rss_holds(6)
     if np.count_nonzero(holds) < p:
         residuals = functools.partial(_residuals, fit.unknowns.x[0], fit.sums.origin)

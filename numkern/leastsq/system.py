@@ -17,6 +17,8 @@ EPS = 2.0**-52
 TOLERANCE = 1e-6
 #: A float64 solution whose estimated error is larger is repeated in double-double.
 GOOD_ENOUGH = 1e-10
+#: Trials that sample the effect of rounding where a bound is too coarse, and the margin for their luck.
+PROBES, PROBE_MARGIN = 3, 8
 #: The range of a column's squared norm, in which the sums keep their digits.
 LOWEST_SQUARE, LOWEST_TWO_WORD_SQUARE, HIGHEST_SQUARE = 2.0**-960, 2.0**-800, 2.0**1000
 #: The rows of what `conclude` gives.

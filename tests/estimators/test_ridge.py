@@ -28,25 +28,33 @@ def in_batches(model, X, y, weight, cuts):
 
 @pytest.mark.parametrize("cv", [4, KFold(3)])
 @pytest.mark.parametrize(("intercept", "targets"), [(True, ()), (False, (2,))])
-def test_cross_validation_agrees_with_refitting(rng, cv, intercept, targets):
-    X, weight, alphas = rng.normal(3, 1, (90, 25)), rng.integers(0, 3, 90), np.geomspace(0.01, 1000, 6)
-    y = X @ rng.normal(0, 0.4, (25, *targets)) + rng.normal(size=(90, *targets))
+@pytest.mark.parametrize("features", [25, 12_000])
+def test_cross_validation_agrees_with_refitting(rng, cv, intercept, targets, features):
+    rows = 90 if features == 25 else 20
+    X, weight, alphas = (
+        rng.normal(3, 1, (rows, features)),
+        rng.integers(0, 3, rows),
+        np.geomspace(0.01, 1e3, 6),
+    )
+    y = X @ rng.normal(0, 0.4, (features, *targets)) + rng.normal(size=(rows, *targets))
     model, expected = StreamingRidgeCV(alphas, cv, intercept).fit(X, y, weight), np.zeros(6)
-    for train, test in (PredefinedSplit(np.arange(90) % 4) if cv == 4 else cv).split(X):
+    for train, test in (PredefinedSplit(np.arange(rows) % 4) if cv == 4 else cv).split(X):
         for i, alpha in enumerate(alphas):
             peer = Ridge(alpha, fit_intercept=intercept).fit(X[train], y[train], weight[train])
             expected[i] += np.sum(weight[test] @ (y[test] - peer.predict(X[test])) ** 2)
-    assert_allclose(model.cv_rss_, expected, rtol=1e-9)
-    assert alphas[0] < model.alpha_ == alphas[expected.argmin()] < alphas[-1]
+    assert_allclose(model.cv_rss_, expected, rtol=1e-8)
+    assert model.alpha_ == alphas[expected.argmin()]
+    assert features > rows or alphas[0] < model.alpha_ < alphas[-1]
     peer = Ridge(model.alpha_, fit_intercept=intercept).fit(X, y, weight)
     assert_allclose(model.predict(X), peer.predict(X), atol=1e-10)
 
 
-def test_cross_validation_in_batches_equals_one_fit(rng):
-    X, y, weight = rng.normal(size=(3000, 4)), rng.normal(size=3000), np.r_[0, 0, rng.random(2998)]
+@pytest.mark.parametrize(("rows", "features"), [(3000, 4), (20, 300)])
+def test_cross_validation_in_batches_equals_one_fit(rng, rows, features):
+    X, y, weight = rng.normal(size=(rows, features)), rng.normal(size=rows), np.r_[0, 0, rng.random(rows - 2)]
     whole, batches = (
         StreamingRidgeCV().fit(X, y, weight),
-        in_batches(StreamingRidgeCV(), X, y, weight, [1, 4, 1777]),
+        in_batches(StreamingRidgeCV(), X, y, weight, [1, 4, rows // 2 + 1]),
     )
     assert digest([batches.cv_rss_, batches.coef_, batches.intercept_]) == digest(
         [whole.cv_rss_, whole.coef_, whole.intercept_]

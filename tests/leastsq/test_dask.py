@@ -146,6 +146,18 @@ def test_a_pass_reads_each_partition_once_in_any_order_and_lets_it_go():
     assert close.rss == pytest.approx(1e-18 * lstsq(local[["a", "b"]], local.y, True).rss, rel=1e-5, abs=0)
 
 
+def test_only_the_needed_columns_are_read():
+    asked = set()
+
+    def read(number, columns=None):
+        asked.update(table().columns if columns is None else columns)
+        return table()[100 * number : 100 * (number + 1)][columns or slice(None)]
+
+    frame, local = dd.from_map(read, range(12), meta=table()[:0]), table()
+    assert digest(regress(frame.a, frame.y).stderr) == digest(regress(local.a, local.y).stderr)
+    assert asked == {"a", "y"}
+
+
 def test_columns_of_parquet_files_and_inputs_that_are_cut_differently(tmp_path):
     local = table()
     dd.from_pandas(local, 7).to_parquet(tmp_path)

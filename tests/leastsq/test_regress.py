@@ -166,3 +166,13 @@ def test_a_pairwise_stream_refuses_errors_that_it_cannot_give(rng):
     stream.accumulate(x, x[:, 0] + 1e-9 * rng.normal(size=50))
     with pytest.raises(np.linalg.LinAlgError, match='summation="auto"'):
         stream.regress()
+
+
+def test_one_predictor_may_be_a_series_or_a_vector(firms):
+    expected = regress(firms[["value"]], firms.invest)
+    for design in firms.value, firms.value.to_numpy(), firms.value.tolist():
+        fit = regress(design, firms.invest)
+        assert digest([fit.covariance, fit.predict(design)]) == digest(
+            [expected.covariance, expected.predict(firms[["value"]])]
+        )
+    assert regress(firms.value, firms.invest).names == ("intercept", "value")

@@ -349,4 +349,15 @@ def test_a_default_stream_solves_as_lstsq_does(rng, gap, noise):
     stream.accumulate(design, target)
     found, expected = stream.solve(), lstsq(design, target, True)
     assert found.rss == pytest.approx(expected.rss, rel=1e-6, abs=0)
-    assert digest(found._replace(rss=found.rss if noise == 1 else expected.rss)) == digest(expected)
+    from_residuals = gap == 1 and noise < 1  # a close fit in float64
+    assert digest(found._replace(rss=expected.rss) if from_residuals else found) == digest(expected)
+
+
+def test_the_least_norm_of_quadratic_features_on_few_rows(rng):
+    for _ in range(6):
+        x = np.c_[24 + np.arange(17) // 2, np.arange(17) % 2, rng.integers(20, 900, (17, 2)), rng.random(17)]
+        design, target = np.c_[x, np.prod(x[:, np.triu_indices(5)], axis=1)], rng.normal(size=17)
+        fit = lstsq(design, target, True)
+        assert (
+            scaled_error(fit.coef, exact(design, target, True)[:-1], design - design[0], target) <= fit.error
+        )

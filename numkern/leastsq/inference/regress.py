@@ -8,7 +8,7 @@ from numkern.leastsq.fitting import Passes
 from numkern.leastsq.inference.regression import RSS_DIGITS, Regression, Spread, classical
 from numkern.leastsq.inference.scores import Scorer, clustered, heteroskedastic
 from numkern.leastsq.solving.rule import Fit, Request, basis_of, solve_as_needed
-from numkern.leastsq.sources.opening import Source, opened
+from numkern.leastsq.sources.opening import Source, as_table, opened
 from numkern.leastsq.sources.rows import Rows
 
 COVARIANCES = "classical", "HC0", "HC1", "HC2", "HC3", "cluster"
@@ -48,7 +48,7 @@ def regress(
     Parameters
     ----------
     design, target : array_like
-        As for `lstsq`. The column names of a data frame name the parameters.
+        As for `lstsq`, and one predictor may be 1-D. The column names of a data frame name the parameters.
     intercept : bool
     weight : array_like, optional
         Inversely proportional to each row's variance. Rows of weight zero do not count.
@@ -64,7 +64,7 @@ def regress(
 
     Examples
     --------
-    >>> fit = regress([[0], [1], [2], [3]], [1, 3, 4, 8])
+    >>> fit = regress([0, 1, 2, 3], [1, 3, 4, 8])
     >>> fit.params.round(4), fit.stderr.round(4), round(fit.r2, 4)
     (array([0.7, 2.2]), array([0.7937, 0.4243]), 0.9308)
     """
@@ -75,7 +75,7 @@ def regress(
     if missing not in ("raise", "drop"):
         raise ValueError(f'missing must be "raise" or "drop", got {missing!r}')
     request = Request.checked(0.0, rcond, threads)
-    source = opened(Rows(design, target, weight, cluster), missing == "drop", threads, progress)
+    source = opened(Rows(as_table(design), target, weight, cluster), missing == "drop", threads, progress)
     fit = solve_as_needed(Passes(source, bool(intercept)), request, RSS_DIGITS)
     basis = basis_of(fit, threads)
     if cov == "classical" or fit.sums.counted <= fit.unknowns.rank:  # without residuals, every error is NaN

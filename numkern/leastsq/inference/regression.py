@@ -165,7 +165,9 @@ class Regression:
 
     def _rows(self, design: ArrayLike) -> Array:
         rows, m = converted(design, FLOAT64, "design"), len(self.names) - self._has_intercept
-        if rows.ndim == 2:
+        if rows.ndim == m == 1:
+            rows = rows[:, None]
+        elif rows.ndim == 2:
             rows = in_order(rows, self._labels.design, column_names(design), "design")
         if rows.shape[1:] != (m,):
             raise ValueError(f"design must have shape (rows, {m}), got {rows.shape}")

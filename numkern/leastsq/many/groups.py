@@ -14,7 +14,7 @@ from numkern.leastsq.labels import numbered
 from numkern.leastsq.many.problems import WIDEST, Problems, Workspace
 from numkern.leastsq.many.solve import Answers, solve
 from numkern.leastsq.many.sums import LANES, Data, add_row, clear, load_rows
-from numkern.leastsq.sources.opening import paired
+from numkern.leastsq.sources.opening import as_table, paired
 
 #: Nanoseconds of summing in a lane, beyond which `lstsq` fits a group sooner. Results depend on it.
 _LONGEST_IN_A_LANE = 100_000
@@ -86,7 +86,7 @@ def by_group(
     Parameters
     ----------
     design, target : array_like
-        Of shapes (n, m) and (n,) or (n, p).
+        Of shapes (n, m) and (n, p). One predictor or one target may be 1-D.
     groups : array_like
         Each row's label: numbers, text, dates or whatever else can be sorted. The rows may be in any order.
     intercept : bool
@@ -101,7 +101,7 @@ def by_group(
     >>> fits.labels.tolist(), fits.coef.tolist(), fits.intercept.round(12).tolist()
     (['a', 'b'], [[3.0], [2.0]], [0.0, 3.0])
     """
-    design, target, groups = paired(design=design, target=target, groups=groups)
+    design, target, groups = paired(design=as_table(design), target=target, groups=groups)
     problems = Problems(design, target, intercept, errors, threads)
     labels, numbers = numbered(groups, "groups", len(problems.design))
     sizes = np.bincount(numbers, minlength=len(labels)).astype(INT64)

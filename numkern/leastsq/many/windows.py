@@ -19,7 +19,7 @@ from numkern._simd.views import scratch
 from numkern.leastsq.many.problems import WIDEST, Problems, Workspace, blank
 from numkern.leastsq.many.solve import Answers, solve
 from numkern.leastsq.many.sums import LANES, Data, add_row, add_sums, clear, load_rows
-from numkern.leastsq.sources.opening import paired
+from numkern.leastsq.sources.opening import as_table, paired
 
 
 class RollingFits(NamedTuple):
@@ -80,7 +80,7 @@ def rolling(
     Parameters
     ----------
     design, target : array_like
-        Of shapes (n, m) and (n,) or (n, p).
+        Of shapes (n, m) and (n, p). One predictor or one target may be 1-D.
     window : int
     intercept : bool
     errors : {"raise", "nan"}
@@ -90,11 +90,11 @@ def rolling(
 
     Examples
     --------
-    >>> rolling([[0], [1], [2], [3]], [0, 1, 4, 9], 2, intercept=True).coef[:, 0]
+    >>> rolling([0, 1, 2, 3], [0, 1, 4, 9], 2, intercept=True).coef[:, 0]
     array([nan,  1.,  3.,  5.])
     """
     window = integer(window, "window", 1, 2**62)
-    design, target = paired(design=design, target=target)
+    design, target = paired(design=as_table(design), target=target)
     problems = Problems(design, target, intercept, errors, threads)
     count, stretch = len(problems.design), math.isqrt(window)
     data = Data(problems.design, problems.target, np.empty(0, INT64))

@@ -14,6 +14,7 @@ import numpy as np
 from numkern._compile.decorators import kernel
 from numkern._dense.arrays import column_norms, column_sums, product
 from numkern._runtime.inputs import Array
+from numkern._runtime.pseudorandom import scattered
 from numkern._simd.twoword import TwoWord
 from numkern._simd.views import Stack, Vector
 from numkern.leastsq.solving.pivoted import deduct_product, factorise, scaled_inverse, substitute, two_words
@@ -21,7 +22,7 @@ from numkern.leastsq.summing.blocks import DOUBLE_DOUBLE, SQUARES
 from numkern.leastsq.summing.chunks import ABSENT
 from numkern.leastsq.summing.packing import Chunk
 from numkern.leastsq.summing.stream import Stream
-from numkern.leastsq.system import EPS, TOLERANCE, Sums, squared_errors
+from numkern.leastsq.system import EPS, PROBE_MARGIN, PROBES, TOLERANCE, Sums, squared_errors
 
 #: The rounding noise of the inputs themselves, relative to a column's norm before the shift.
 _INPUT_NOISE = EPS
@@ -173,34 +174,52 @@ class _Factored:
             return not (schur[0].diagonal() - explained > allowed * self.norms[dropped]).any()
         return True
 
-    def least_norm(self, units: Array) -> tuple[Array, float]:
-        """The solution that minimises ‖units * x‖, and its estimated error."""
-        kept, dropped, roots, penalised = self.kept, self.dropped, self.roots, self.penalised
-        n, threads = self.sums.unknowns[1], self.threads
-        negligible = self.w <= self.threshold
-        weights, basic = self.weights.copy(), self.basic.take(kept, 1)
-        weights[:, negligible & penalised[:, None]] = 0.0
-        # The kept columns bore the whole ridge, which dependent ones should have shared.
-        involved = penalised & ~negligible.all(axis=1)
-        error = self.error + self.ridge * math.fsum((self.inverse_diagonal / self.norms[kept])[involved])
-
-        kept_units, dropped_units = units[kept, None], units[dropped, None]
-        ratios = kept_units / dropped_units.T
-        shares = _shares((weights[0] * ratios)[penalised], (basic[0] * kept_units)[penalised], threads)
-        shares /= dropped_units
+    def _moved(self, weights: Array, units: Array) -> Array:
+        """The solution that minimises ‖units * x‖, if the dropped columns have these weights."""
+        kept, dropped, penalised = self.kept, self.dropped, self.penalised
+        kept_units, dropped_units, basic = units[kept, None], units[dropped, None], self.basic.take(kept, 1)
+        design, target = weights[0] * (kept_units / dropped_units.T), basic[0] * kept_units
+        shares = _shares(design[penalised], target[penalised], self.threads) / dropped_units
         deduct_product(basic, weights, two_words(shares))
         x = np.zeros(self.right.shape)
         x[:, kept], x[0, dropped] = basic, shares
+        return x
 
-        # How far the doubt about the remaining weights can move the shares, and with them the rest.
-        doubt = np.where(negligible, 0.0, self.doubt + EPS * self.w)
-        pull = np.abs(basic[0] * kept_units)[penalised]
-        moved = product((doubt / self.scales * ratios)[penalised].T, pull, threads) / dropped_units
+    def _bounded_drift(self, x: Array, doubt: Array, units: Array) -> Array:
+        """How far the doubt about the weights can move the shares of the dropped columns, and so the rest."""
+        kept, dropped, roots, penalised = self.kept, self.dropped, self.roots, self.penalised
+        kept_units, dropped_units = units[kept, None], units[dropped, None]
+        ratios, pull = kept_units / dropped_units.T, np.abs(x[0, kept] * kept_units)[penalised]
+        moved = product((doubt / self.scales * ratios)[penalised].T, pull, self.threads) / dropped_units
         moved *= (self.reach * roots[dropped])[:, None]
-        bent = product(doubt, np.abs(shares) * roots[dropped, None], threads)
-        size = np.maximum(column_norms(x[0] * roots[:n, None]), roots[n:])
-        relative = np.where(size > 0, (column_norms(moved) + column_norms(bent)) / size, 0.0)
-        return x, error + relative.max(initial=0.0) if np.isfinite(shares).all() else np.inf
+        bent = product(doubt, np.abs(x[0, dropped]) * roots[dropped, None], self.threads)
+        return column_norms(moved) + column_norms(bent)
+
+    def _probed_drift(self, x: Array, weights: Array, doubt: Array, units: Array) -> Array:
+        """How far it does move them in a few trials. The bound is far too high where weights are large."""
+        drift = np.zeros(x.shape[2])
+        for probe in range(PROBES):
+            shaken = weights.copy()
+            shaken[0] += PROBE_MARGIN * doubt / self.scales * scattered(probe, *doubt.shape)
+            difference = (self._moved(shaken, units) - x)[0]
+            drift = np.maximum(drift, column_norms(difference * self.roots[: len(difference), None]))
+        return drift
+
+    def least_norm(self, units: Array) -> tuple[Array, float]:
+        """The solution that minimises ‖units * x‖, and its estimated error."""
+        n, negligible, weights = len(units), self.w <= self.threshold, self.weights.copy()
+        weights[:, negligible & self.penalised[:, None]] = 0.0
+        # The kept columns bore the whole ridge, which dependent ones should have shared.
+        involved = self.penalised & ~negligible.all(axis=1)
+        error = self.error + self.ridge * math.fsum((self.inverse_diagonal / self.norms[self.kept])[involved])
+
+        x, doubt = self._moved(weights, units), np.where(negligible, 0.0, self.doubt + EPS * self.w)
+        size = np.maximum(column_norms(x[0] * self.roots[:n, None]), self.roots[n:])
+        drift = self._bounded_drift(x, doubt, units)
+        if (drift > (TOLERANCE - error) * size).any():
+            drift = self._probed_drift(x, weights, doubt, units)
+        relative = np.where(size > 0, drift / size, 0.0).max(initial=0.0)
+        return x, error + relative if np.isfinite(x).all() else np.inf
 
     def basis(self) -> Basis:
         n, dependent = self.sums.unknowns[1], len(self.dropped)

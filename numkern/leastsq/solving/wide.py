@@ -7,6 +7,7 @@ norm of t, and t solves the same problem for the design L, which is not wide.
 
 import math
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,7 +24,17 @@ from numkern.leastsq.summing.blocks import COUNT, DOUBLE_DOUBLE, NONZERO, PAIRWI
 from numkern.leastsq.summing.chunks import ABSENT, check_values
 from numkern.leastsq.summing.packing import Chunk
 from numkern.leastsq.summing.stream import Stream
-from numkern.leastsq.system import EPS, GOOD_ENOUGH, TOLERANCE, Solution, Sums, solution, symmetric
+from numkern.leastsq.system import (
+    EPS,
+    GOOD_ENOUGH,
+    PROBE_MARGIN,
+    PROBES,
+    TOLERANCE,
+    Solution,
+    Sums,
+    solution,
+    symmetric,
+)
 
 #: Squared norms outside these are left to the general solve, which scales or refuses them.
 _LOWEST, _HIGHEST = 2.0**-400, 2.0**400
@@ -32,8 +43,6 @@ _FEW_COLUMNS = 100
 #: A row depends on others if they explain each of its entries to within this part of the column's norm.
 _EXPLAINED = 2.0**-26
 _COLUMNS_AT_ONCE = 512
-#: Scattered right-hand sides that sample the effect of rounding, and the margin for their luck.
-_PROBES, _PROBE_MARGIN = 3, 8
 
 
 @kernel(inline=True)
@@ -149,21 +158,29 @@ def _probed_error(design: Array, x: Array, probed: Array, target: Array, noise: 
     """How far, in the column norms, x moves when the fitted values are off by `noise` times the probes."""
     norms = column_norms(design)[:, None]
     size = np.maximum(column_norms(norms * x), column_norms(target))
-    moved = (_PROBE_MARGIN * column_norms(norms * probed).max() + norms.max()) * noise
+    moved = (PROBE_MARGIN * column_norms(norms * probed).max() + norms.max()) * noise
     return float(np.where(noise == 0, 0.0, moved / size).max(initial=0.0))
 
 
-def _in_double_double(
-    design: Array, target: Array, weight: Array, intercept: bool, request: Request
-) -> Solution | None:
-    (n, m), p, threads = design.shape, target.shape[1], request.threads
-    sums = _row_sums(design, DOUBLE_DOUBLE, threads)
-    upper, norms = sums.node[:, :n], sums.node[0, SQUARES]
-    norms = np.where(sums.node[0, NONZERO] > 0, norms, 1.0)
+class _RowFactor(NamedTuple):
+    """D = LQ, where the `kept` rows of K have the Cholesky factor `u`."""
+
+    lower: Array
+    u: Array
+    kept: Array
+    #: The norms of the kept rows.
+    roots: Array
+    noise: float
+    error: float
+
+
+def _row_factor(design: Array, rcond: float, threads: int | None) -> _RowFactor | None:
+    n, sums = len(design), _row_sums(design, DOUBLE_DOUBLE, threads)
+    norms = np.where(sums.node[0, NONZERO] > 0, sums.node[0, SQUARES], 1.0)
     if not _are_moderate(norms):
         return None
-    gram = symmetric(upper)
-    for cut in request.rcond, *(coarser for coarser in CUTS if coarser > request.rcond):
+    gram = symmetric(sums.node[:, :n])
+    for cut in rcond, *(coarser for coarser in CUTS if coarser > rcond):
         u, order = factorise(gram, norms * max(4 * n * sums.noise, cut * cut), n)
         kept = order[: u.shape[1]]
         roots = np.sqrt(norms[kept])
@@ -171,17 +188,35 @@ def _in_double_double(
         error = 2 * sums.noise * math.fsum(column_sums(inverse * inverse))
         if error <= TOLERANCE:
             break
-    if not request.rcond and not _explains_dropped_rows(design, u, order, threads):
+    if not rcond and not _explains_dropped_rows(design, u, order, threads):
         return None
+    lower = substitute(u, gram[:, kept], False, threads).swapaxes(1, 2)
+    return _RowFactor(lower, u, kept, roots, sums.noise, error)
 
-    factor = substitute(u, gram[:, kept], False, threads).swapaxes(1, 2)
-    fit = solve_sums(_reduced_sums(factor, target, weight, intercept), request)
+
+@np.errstate(all="ignore")
+def narrowed_design(design: Array, intercept: bool, threads: int | None) -> Array:
+    """A design with the same predictions for every ridge and subset of rows, and if possible not wide."""
+    if design.shape[1] <= 2 * len(design) + _FEW_COLUMNS:
+        return design
+    factor = _row_factor(design - _exact_origin(design) if intercept else design, 0.0, threads)
+    return design if factor is None or not len(factor.kept) else factor.lower[0]
+
+
+def _in_double_double(
+    design: Array, target: Array, weight: Array, intercept: bool, request: Request
+) -> Solution | None:
+    (n, m), p, threads = design.shape, target.shape[1], request.threads
+    if (factor := _row_factor(design, request.rcond, threads)) is None:
+        return None
+    lower, u, kept, roots, noise, error = factor
+    fit = solve_sums(_reduced_sums(lower, target, weight, intercept), request)
     reduced = fit.solution(fit.rss)
-    probes = substitute(u, two_words(roots[:, None] * scattered(0, len(kept), _PROBES)), False, threads)
+    probes = substitute(u, two_words(roots[:, None] * scattered(0, len(kept), PROBES)), False, threads)
     z = substitute(u, np.concatenate([fit.unknowns.x[:, : len(kept)], probes], axis=2), True, threads)
     x, probed = np.hsplit(_exact_product(design, kept, z), [p])
-    noise = sums.noise * column_sums(roots[:, None] * np.abs(z[0, :, :p]))
-    error += _probed_error(design, x, probed, target - target[0] if intercept else target, noise)
+    misfit = noise * column_sums(roots[:, None] * np.abs(z[0, :, :p]))
+    error += _probed_error(design, x, probed, target - target[0] if intercept else target, misfit)
     error += reduced.error + n * EPS
     rank = m + intercept if request.ridge else reduced.rank
     return reduced._replace(coef=x.copy(), rank=rank, error=error) if error <= TOLERANCE else None

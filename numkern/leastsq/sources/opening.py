@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from numkern._runtime.inputs import FLOAT64, numbers
 from numkern.leastsq.labels import Labels, require_same_index
 from numkern.leastsq.sources.graphs import computed, is_dask
 from numkern.leastsq.sources.partitions import Partitions
@@ -12,6 +13,17 @@ from numkern.leastsq.sources.table import Table
 
 Source = Table | Partitions
 _UNLABELLED = Labels()
+
+
+def as_table(design: Any) -> Any:
+    """A single predictor as one column. A series keeps its name and its index."""
+    if not hasattr(design, "ndim") and not hasattr(design, "shape"):
+        design = numbers(design, FLOAT64, "design")
+    if (design.ndim if hasattr(design, "ndim") else len(design.shape)) != 1:
+        return design
+    if hasattr(design, "to_frame"):
+        return design.to_frame()
+    return design[:, None] if is_dask(design) else numbers(design, FLOAT64, "design")[:, None]
 
 
 def paired(**inputs: Any) -> list[Any]:
