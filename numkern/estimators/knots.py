@@ -4,7 +4,7 @@ Walking the rows towards the knots, g = Σ b q and f += Δx g give the hinge h's
 vector q. With the residual r in q's place, f is h·r. Each knot remembers what of ‖h‖² and of h·(b x) lies
 outside the basis, so a step sweeps only the basis vectors that are new.
 
-A *record* is one row's parents and then some other columns, in float32, so a row is one cache line.
+A *record* is one row's parents in float32 and then four other columns, so a row is at most one cache line.
 """
 
 from typing import Annotated, Any, NamedTuple
@@ -13,7 +13,7 @@ import numpy as np
 from numba import types
 
 from numkern._compile.decorators import kernel
-from numkern._compile.target import REGISTERS, WIDTH
+from numkern._compile.target import WIDTH
 from numkern._simd.across import any_lane
 from numkern._simd.lanes import Lanes, Shape, fma, full, select
 from numkern._simd.memory import load, load_whole, prefetch, store, store_whole
@@ -32,10 +32,16 @@ from numkern._simd.views import (
 )
 from numkern.estimators.features import Features
 
-Records = Annotated[Any, of(types.float32, 2, dense=True)]
+
+class Records(NamedTuple):
+    """The same memory, as the parents and as the columns see it."""
+
+    singles: Annotated[Any, of(types.float32, 2, dense=True)]
+    doubles: DenseMatrix
+
 
 #: The columns of a record when old basis vectors are replayed, and in a step: two new ones and the residual.
-REPLAYED, STEP = Shape(REGISTERS // 4, WIDTH), Shape(3, WIDTH)
+REPLAYED, STEP = Shape(4, WIDTH), Shape(3, WIDTH)
 #: What a knot remembers: ‖h‖², and the parts of ‖h‖² and of h·(b x) outside the basis.
 ENERGY, OUTSIDE, CROSS = range(3)
 #: Rows of the table of each lane's limits.
@@ -47,7 +53,9 @@ LINE_ENERGY, LINE_OUTSIDE, LINE_GAIN, HINGE_GAIN, ROW = range(5)
 #: overrated hinge only wastes a step, but a false linear term would spoil every knot beside it.
 _NEW_LINE, _NEW_HINGE = 2.0**-22, 2.0**-28
 _COLUMNS, _AHEAD, _BLOCK = Shape(1, REPLAYED.rows), 32, 64
-RECORD = WIDTH + REPLAYED.rows
+#: In doubles: the room of the parents, and of a record.
+_PARENTS = WIDTH // 2
+RECORD = _PARENTS + REPLAYED.rows
 
 
 class Half(NamedTuple):
@@ -79,7 +87,7 @@ def _half(features: Any, memory: DenseStack, k: int) -> tuple[Half, DenseStack]:
 def set_parents(records: Records, parents: AnyMatrix, first: int, stop: int) -> None:
     """`parents` is column-major, and has a column for every lane."""
     for i in range(first, stop, WIDTH):
-        store(records[i:stop], load(dense(parents.T)[:, i:], SQUARE).T)
+        store(records.singles[i:stop], load(dense(parents.T)[:, i:], SQUARE).T)
 
 
 @kernel
@@ -90,20 +98,20 @@ def set_columns(
     for top in range(first, stop, _BLOCK):
         bottom = min(top + _BLOCK, stop)
         for i in range(top, bottom):
-            store_whole(records[i, WIDTH:], full(_COLUMNS, 0.0))
+            store_whole(records.doubles[i, _PARENTS:], full(_COLUMNS, 0.0))
             if len(last):
-                records[i, WIDTH + place] = last[i]
+                records.doubles[i, _PARENTS + place] = last[i]
         for j in range(min(columns.shape[1], _COLUMNS.width)):
             for i in range(top, bottom):
-                records[i, WIDTH + j] = columns[i, j]
+                records.doubles[i, _PARENTS + j] = columns[i, j]
 
 
 @kernel(inline=True)
-def _visit(records: Records, half: Any, i: int) -> tuple[Any, Lanes, float]:
-    """Row i's record, its parents, and the distance to the next row."""
-    prefetch(records[half.order[min(i + _AHEAD, len(half.order) - 1)]], 0)
-    record = records[half.order[i]]
-    return record, load_whole(record, VECTOR), abs(np.float64(half.x[i + 1]) - half.x[i])
+def _visit(records: Any, half: Any, i: int) -> tuple[Any, Lanes, float]:
+    """Row i's columns, its parents, and the distance to the next row."""
+    prefetch(records.singles[half.order[min(i + _AHEAD, len(half.order) - 1)]], 0)
+    row, gap = half.order[i], abs(np.float64(half.x[i + 1]) - half.x[i])
+    return records.doubles[row, _PARENTS:], load_whole(records.singles[row], VECTOR), gap
 
 
 @kernel(inner=True)
@@ -114,11 +122,11 @@ def _start_knots(records: Records, half: Half, limits: DenseMatrix, memory: Dens
     last, done = load_whole(limits[SUPPORT], VECTOR) - due, 0
     for j in range(len(half.knots)):
         for i in range(done, half.knots[j]):
-            record, b, gap = _visit(records, half, i)
+            columns, b, gap = _visit(records, half, i)
             weight, moment = fma(b, b, weight), fma(b * b, half.x[i], moment)
             advanced = fma(weight, gap, lever)
             energy, lever, cross = fma(lever + advanced, gap, energy), advanced, fma(moment, gap, cross)
-            passed += select(b != 0.0, record[WIDTH], 0.0)
+            passed += select(b != 0.0, columns[0], 0.0)
         allowed, done = (passed >= due) & (passed <= last), half.knots[j]
         due = select(allowed, passed + spacing, due)
         store_whole(memory[j, ENERGY], select(allowed, energy, np.inf))
@@ -127,11 +135,11 @@ def _start_knots(records: Records, half: Half, limits: DenseMatrix, memory: Dens
 
 
 @kernel(inline=True)
-def _advance(records: Records, half: Any, j: int, g: Lanes, f: Lanes) -> tuple[Lanes, Lanes]:
+def _advance(records: Any, half: Any, j: int, g: Lanes, f: Lanes) -> tuple[Lanes, Lanes]:
     """g and f at knot j, from those at the knot before."""
     for i in range(half.knots[j - 1] if j else 0, half.knots[j]):
-        record, b, gap = _visit(records, half, i)
-        g = fma(load_whole(as_column(record[WIDTH:]), g.shape.column), b, g)
+        columns, b, gap = _visit(records, half, i)
+        g = fma(load_whole(as_column(columns), g.shape.column), b, g)
         f = fma(g, gap, f)
     return g, f
 
@@ -162,7 +170,7 @@ def _replay_knots(records: Records, half: Half, coordinates: DenseMatrix, memory
 def _start_lines(records: Records, x: AnyVector, line: DenseMatrix) -> None:
     energy = full(VECTOR, 0.0)
     for i in range(len(x)):
-        term = load_whole(records[i], VECTOR) * x[i]
+        term = load_whole(records.singles[i], VECTOR) * x[i]
         energy = fma(term, term, energy)
     store_whole(line[LINE_ENERGY], energy)
     store_whole(line[LINE_OUTSIDE], energy)
@@ -173,8 +181,8 @@ def _project_lines(records: Records, x: AnyVector, columns: Shape, coordinates: 
     """Find the linear terms' products with the records' columns."""
     products = full(columns, 0.0)
     for i in range(len(x)):
-        term = load_whole(records[i], VECTOR) * x[i]
-        products = fma(load_whole(as_column(records[i, WIDTH:]), columns.column), term, products)
+        term = load_whole(records.singles[i], VECTOR) * x[i]
+        products = fma(load_whole(as_column(records.doubles[i, _PARENTS:]), columns.column), term, products)
     store_whole(coordinates, products)
 
 

@@ -127,8 +127,7 @@ class MARS(RegressorMixin, TransformerMixin, BaseEstimator):
         rows = distinct_rows(X, y, weight, self.weighting == "counts")
         criterion = Criterion(sum_of(rows.counts), penalty)
 
-        terms, losses = self._select(rows, criterion, settings)
-        columns, exponents = unit_design(terms, rows.X)
+        terms, losses, columns, exponents = self._select(rows, criterion, settings)
         fit = lstsq(columns, rows.y, intercept=True, weight=rows.weight, threads=self.threads)
         self.term_coef_, self.intercept_, self.rss_ = np.ldexp(fit.coef, -exponents), fit.intercept, fit.rss
         self.gcv_ = float(criterion(fit.rss, 1 + len(terms), 0.0))
@@ -139,7 +138,10 @@ class MARS(RegressorMixin, TransformerMixin, BaseEstimator):
         self.terms_ = terms
         return self
 
-    def _select(self, rows: Rows, criterion: Criterion, settings: Settings) -> tuple[list[Term], Array]:
+    def _select(
+        self, rows: Rows, criterion: Criterion, settings: Settings
+    ) -> tuple[list[Term], Array, Array, Array]:
+        """The terms that both passes leave, what each adds to the fit, and their `unit_design`."""
         y = rows.y / 2 - np.sort(rows.y)[len(rows.y) // 2] / 2
         y = np.ldexp(y, -math.frexp(np.abs(y).max())[1])
         with progress_bar(self.progress, settings.max_terms, "MARS", "term") as advance:
@@ -147,9 +149,11 @@ class MARS(RegressorMixin, TransformerMixin, BaseEstimator):
             forward.run(advance)
         terms, rss, total = forward.terms, forward.rss, forward.total
         del forward  # its tables are as large as the design that comes next
-        columns = unit_design(terms, rows.X)[0]
+        columns, exponents = unit_design(terms, rows.X)
         kept, losses = prune(columns, y, rows.weight, rss, total, criterion, self.threads)
-        return [terms[j] for j in kept], losses
+        for place, j in enumerate(kept):
+            columns[:, place] = columns[:, j]
+        return [terms[j] for j in kept], losses, columns[:, : len(kept)], exponents[kept]
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "terms_")

@@ -9,7 +9,7 @@ import numpy as np
 from numkern._compile.target import WIDTH
 from numkern._runtime.inputs import FLOAT32, Array
 from numkern._runtime.threads import spread
-from numkern._simd.workspace import unaligned_bytes
+from numkern._simd.workspace import LINE, unaligned_bytes
 from numkern.estimators import knots
 from numkern.estimators.features import lay_out, sort_features, to_singles
 from numkern.estimators.knots import RECORD, REPLAYED
@@ -54,8 +54,9 @@ class Search:
         most_knots = max(_FEWEST_KNOTS, _KNOTS_IN_ALL // (len(self.lines) * most_parents))
         spacing = min_span or max(self._limits(total, 0)[knots.MIN_SPAN], total // most_knots)
         self._features = lay_out(X, self.lines, orders, counts, spacing, threads)
-        memory = np.empty(len(X) * RECORD + 16, FLOAT32)
-        self._records = memory[unaligned_bytes(memory) // 4 :][: len(X) * RECORD].reshape(len(X), RECORD)
+        memory = np.empty(len(X) * RECORD + LINE)
+        doubles = memory[unaligned_bytes(memory) // 8 :][: len(X) * RECORD].reshape(len(X), RECORD)
+        self._records = knots.Records(doubles.view(FLOAT32), doubles)
         self._groups: list[_Group] = []
         #: The basis vectors that the knots have seen.
         self._known = 0
@@ -65,7 +66,7 @@ class Search:
         spread(bound, len(self.lines), 3.0 * self._features.values.size, self._threads)
 
     def _each_row(self, task: Callable[..., None], *arguments: Any) -> None:
-        rows = len(self._records)
+        rows = len(self._counts)
         spread(functools.partial(task, self._records, *arguments), rows, 2.0 * rows, self._threads, WIDTH)
 
     def _limits(self, support: float, degree: int) -> list[float]:
@@ -81,7 +82,7 @@ class Search:
 
     def add_parent(self, values: Array, support: float, degree: int) -> None:
         if not self._groups or self._groups[-1].size == WIDTH:
-            self._groups.append(_Group(len(self.lines), len(self._records), len(self._features.knots)))
+            self._groups.append(_Group(len(self.lines), len(self._counts), len(self._features.knots)))
         group = self._groups[-1]
         to_singles(values, group.values[:, group.size])
         group.limits[:, group.size] = self._limits(support, degree)
