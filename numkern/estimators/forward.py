@@ -21,7 +21,7 @@ from numkern.ortho import orthonormalize_col
 #: The best of many knots or parents overrates its gain. So only these shares of such a gain count ...
 _KNOT_SHARE, _INTERACTION_SHARE = 0.9, 0.7
 #: ... and a step has a price, in units of the penalty times the variance of the residual.
-_STEP_PRICE, _KNOT_PRICE, _INTERACTION_PRICE = 0.5, 4.0, 1.5
+_STEP_PRICE, _KNOT_PRICE, _INTERACTION_PRICE = 0.5, 4.0, 3.0
 #: An interaction that rests on fewer rows than this must cut the leave-one-out error to this share.
 _LEAST_BREADTH, _NARROW_PRESS = 5, 0.7
 _MOST_REJECTIONS = 64
