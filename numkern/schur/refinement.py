@@ -3,8 +3,6 @@
 Conditions are those of the normal matrix with its diagonal scaled to one.
 """
 
-import math
-
 import numpy as np
 
 from numkern._dense.arrays import inner
@@ -15,8 +13,8 @@ from numkern.schur.elimination import Elimination, Factorisation
 from numkern.schur.passes.blocks import SINGULAR
 from numkern.schur.passes.jacobian import subtract_fit, transposed_product
 
-#: Up to this condition a solution has six digits, with a wide margin.
-_TRUSTED = 2.0**27
+#: Up to this condition a solution has six digits, though its error is a hundred times the usual.
+_TRUSTED = 2.0**23
 #: A solution whose first correction is below this share of it stays as it is.
 _ACCURATE = 2.0**-22
 #: Refinement aims at this, and stops short only after so many steps that bring it no closer.
@@ -46,14 +44,12 @@ def _estimate(system: Factorisation) -> float:
 
 def is_trusted(system: Elimination) -> bool:
     """Whether solutions need no check."""
-    blocks = system.known.condition.max(initial=1.0)
-    if not isinstance(system, Factorisation) or not len(system.kept(system.diagonal)):
-        return blocks <= _TRUSTED
-    # The error of each L⁻¹ reaches S, whose own condition then multiplies it.
-    allowed = _TRUSTED / math.sqrt(blocks)
-    pairs = zip(system.dampings, system.parts(system.diagonal))
-    is_damped = all((damping * damping >= diagonal / allowed).all() for damping, diagonal in pairs)
-    return (is_damped or _estimate(system) <= allowed) and blocks <= _TRUSTED
+    condition = system.known.condition.max(initial=1.0)
+    if isinstance(system, Factorisation) and len(system.kept(system.diagonal)):
+        pairs = zip(system.dampings, system.parts(system.diagonal))
+        if not all((damping * damping >= diagonal * (1 / _TRUSTED)).all() for damping, diagonal in pairs):
+            condition = max(condition, _estimate(system))
+    return condition <= _TRUSTED
 
 
 class _Normal:
