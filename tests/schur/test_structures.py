@@ -149,3 +149,22 @@ def test_a_factor_past_the_limit_is_refused_before_it_is_made(rng):
             SchurEliminator(point, camera).solve(e, f, b, 1.0, 1.0)
     with pytest.raises(ValueError, match="would hold more than 1,000,000,000 numbers"):
         SchurEliminator(point, camera).eliminate(e, f, b, 1.0, 1.0, sparse=True)
+
+
+@pytest.mark.parametrize(("count", "absent"), [(0, []), (900, [0]), (900, [2]), (900, [1, 2])])
+def test_kinds_that_no_row_has(rng, count, absent):
+    indices = [index[:count] for index in (*views(rng, "path", 200, 300), np.zeros(900, int))]
+    for kind in absent:
+        indices[kind] = np.full(count, -1)
+    e, *f, b = (rng.normal(size=(count, 2, *size)) for size in ([3], [6], [3], []))
+    eliminator = SchurEliminator(indices[0], tuple(indices[1:]))
+    y, z = eliminator.solve(e, f, b, 1, 1)
+    jacobian = np.hstack([dense(*kind, len(x)) for *kind, x in zip(indices, (e, *f), (y, *z))])
+    normal = jacobian.T @ jacobian + np.eye(jacobian.shape[1])
+    np.testing.assert_allclose(normal @ flat(y, z), jacobian.T @ b.ravel(), atol=1e-10)
+    np.testing.assert_allclose(eliminator.back_substitute(e, f, b, flat([], z), 1), y, atol=1e-10)
+    variances = eliminator.covariance(e, f, 1, 1)
+    found = np.concatenate([np.einsum("pii->pi", x) for x in (variances.y, *variances.z)], axis=None)
+    np.testing.assert_allclose(found, np.linalg.inv(normal).diagonal())
+    for sparse in False, True:
+        assert len(eliminator.eliminate(e, f, b, 1, 1, sparse=sparse).rhs) == len(normal) - y.size

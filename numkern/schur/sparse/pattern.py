@@ -9,6 +9,9 @@ from numkern._runtime.inputs import Array
 from numkern._simd.views import DenseIntegers
 from numkern.schur.structure import Analysis, integers, members, running
 
+#: A smaller block counts as this many entries, since the analysis takes as much memory for its indices.
+_LEAST_ENTRIES = 8
+
 
 class Lists(NamedTuple):
     """List i is ``items[starts[i]:starts[i + 1]]``."""
@@ -42,7 +45,7 @@ def _link(
                         out[ends[j]] = i
                     seen[j] = i
                     ends[j] += 1
-                    entries += sizes[i] * sizes[j]
+                    entries += max(sizes[i] * sizes[j], _LEAST_ENTRIES)
         if entries > most:
             return False
     return True
