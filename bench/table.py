@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 OURS = "numkern"
+EIGEN = "-I/usr/include/eigen3", "-DNDEBUG"
 
 
 class Missing(Exception):
@@ -98,6 +99,7 @@ def load():
         "machine",
         "spectral",
         "smallblas",
+        "linalg",
         "schur",
         "leastsq",
         "ortho",

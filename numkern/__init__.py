@@ -8,7 +8,7 @@ import importlib
 from types import ModuleType
 
 __version__ = "0.1.0"
-__all__ = ["estimators", "hessenberg", "leastsq", "ortho", "schur", "smallblas", "spectral"]
+__all__ = ["estimators", "hessenberg", "leastsq", "linalg", "ortho", "schur", "smallblas", "spectral"]
 
 
 def __getattr__(name: str) -> ModuleType:

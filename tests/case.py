@@ -24,6 +24,9 @@ class Case(NamedTuple):
     free_axes: set | tuple = ()
     #: Whether changed values may be refused, as no longer definite, eigenvalues or in range.
     needs_its_values: bool = False
+    #: Whether it follows NumPy: complex input is taken, single precision gives single precision, and a
+    #: matrix that is not square is a LinAlgError.
+    like_numpy: bool = False
 
     def fresh(self):
         return [x.copy(order="K") if isinstance(x, np.ndarray) else x for x in self.arguments]

@@ -7,20 +7,22 @@ from typing import Any
 import numpy as np
 
 from numkern._dense.cholesky import factor_upper, solve_with
+from numkern._dense.probes import fill_with_probes
 from numkern._dense.scaling import is_finite, largest, scale
-from numkern._dense.tiers import fill_with_probes, redo_unless
 from numkern._dense.triangular import forward, of_diagonal
-from numkern._runtime.failures import ItemFactorError, ItemInputError
+from numkern._runtime.failures import ItemInputError
 from numkern._runtime.inputs import Array
 from numkern._runtime.stacks.from_python import run
-from numkern._runtime.stacks.operation import Call, Operation
+from numkern._runtime.stacks.operation import Call, Operation, System
 from numkern._simd.complexes import add_square, magnitude
 from numkern._simd.flow import Variable, span, when
 from numkern._simd.grids import Grid, strips
+from numkern._simd.tiers import redo_unless
 from numkern._simd.tracing import all_of, any_lane, any_of, negated, opaque, sqrt
 
 #: How far a[i, j] and a[j, i] may differ, relative to sqrt(a[i, i] a[j, j]).
 ASYMMETRY = 0.01
+SINGULAR = "is singular to working precision, or its solution overflows"
 
 
 def _noise(n: Any) -> Any:
@@ -141,9 +143,6 @@ class _Definite(Operation):
         few = all_of([real, call.sizes["n"] > 10, 3 * call.count < call.sizes["n"]])
         return any_of([negated(call.fits(self.limit)), few])
 
-    def refuse(self, index: tuple[int, ...], *items: Array) -> None:
-        raise ItemFactorError("the matrix{:at} is not positive definite", index, index)
-
 
 @dataclass(frozen=True, eq=False)
 class Cholesky(_Definite):
@@ -151,6 +150,7 @@ class Cholesky(_Definite):
     upper: bool = False
     checks_symmetry: bool = False
     signature = "a(n,n) -> (n,n)"
+    failure = "is not positive definite"
 
     @property
     def by_columns(self) -> bool:
@@ -160,9 +160,7 @@ class Cholesky(_Definite):
         u = a if self.upper else a.T
         symmetric = _is_symmetric(u) if self.checks_symmetry else True
         definite = _factor(u, _diagonal(u))
-        for i in span(u.shape[0]):
-            for entry in strips(u[i, :i]):
-                entry[()] = 0.0
+        u.clear_below_diagonal()
         return [a], all_of([symmetric, definite])
 
     def as_read(self, name: str, item: Array) -> Array:
@@ -175,14 +173,9 @@ class Cholesky(_Definite):
 
 
 @dataclass(frozen=True, eq=False)
-class SolveDefinite(_Definite):
-    #: Whether the right-hand side is one vector.
-    vector: bool = False
+class SolveDefinite(_Definite, System):
     spares_first = True
-
-    @property
-    def signature(self) -> str:
-        return "a(n,n) b(n) -> (n)" if self.vector else "a(n,n) b(n,k) -> (n,k)"
+    failure = SINGULAR
 
     def prepare(self, a: Grid) -> Any:
         u, diagonal, norm = a.T, _diagonal(a), a.new(1, real=True)
@@ -191,18 +184,14 @@ class SolveDefinite(_Definite):
         redo_unless(~sound | _is_surely_regular(u, diagonal), _inverse_norm, [u, diagonal], [norm])
         return sound & (norm[0] * _noise(u.shape[0]) < 0.5)
 
-    def compute(self, a: Grid, b: Grid) -> tuple[list[Grid], Any]:
-        x = b.column if self.vector else b
-        solve_with(a.T.conj, x)
-        return [b], is_finite(x)
+    def solve(self, a: Grid, b: Grid) -> tuple[Grid, Any]:
+        solve_with(a.H, b)
+        return b, is_finite(b)
 
     def refuse(self, index: tuple[int, ...], *items: Array) -> None:
         _refuse_asymmetry(index, items[0])
-        if np.isnan(run(cholesky_of(), items[:1], errors="nan")[0]).any():
-            super().refuse(index)
-        raise ItemFactorError(
-            "the matrix{:at} is singular to working precision, or its solution overflows", index, index
-        )
+        definite = not np.isnan(run(cholesky_of(), items[:1], errors="nan")[0]).any()
+        Operation.refuse(self if definite else cholesky_of(), index)
 
 
 cholesky_of, solve_definite_of = functools.cache(Cholesky), functools.cache(SolveDefinite)

@@ -6,8 +6,8 @@ from typing import Any
 from numkern._simd.complexes import parts
 from numkern._simd.flow import Variable, span
 from numkern._simd.grids import Grid, entries, strips
-from numkern._simd.powers import exponent_of, power_of_two
-from numkern._simd.tracing import from_bits, larger, largest_lane, smaller, to_bits
+from numkern._simd.powers import exact_exponent_of, exponent_of, power_of_two, times_power_of_two
+from numkern._simd.tracing import from_bits, larger, largest_lane, select, smaller, to_bits
 
 
 def _size_bits(column: Grid) -> Any:
@@ -33,6 +33,14 @@ def largest(matrix: Grid) -> Any:
     return from_bits(bits.value)
 
 
+def largest_above(matrix: Grid) -> Any:
+    """`largest` of the upper triangle."""
+    bits = Variable(0, matrix.like.real)
+    for i in span(matrix.shape[0]):
+        bits.value = larger(to_bits(largest(matrix[i : i + 1, i:])), bits.value)
+    return from_bits(bits.value)
+
+
 def is_finite(matrix: Grid) -> Any:
     return largest(matrix) < math.inf
 
@@ -49,3 +57,31 @@ def scales_for(size: Any) -> tuple[Any, Any]:
 def scale(grid: Grid, factor: Any) -> None:
     for entry in entries(grid):
         entry[()] = entry[()] * factor
+
+
+def normalise(matrix: Grid) -> tuple[Any, Any]:
+    """Scale as `scales_for` says. Returns the factor that undoes it, and which matrices are finite."""
+    size = largest(matrix)
+    factor, undo = scales_for(size)
+    scale(matrix, factor)
+    return undo, size < math.inf
+
+
+def equilibrate(a: Grid) -> tuple[Grid, Grid]:
+    """Scale the rows by their largest entries in the leading square, and then the columns by theirs.
+
+    Returns the exponents that were taken from each. An entry is scaled once, so none underflows on the way.
+    """
+    n = a.shape[0]
+    rows, columns = a.new(n, real=True), a.new(a.shape[1], real=True)
+    for i in span(n):
+        rows[i] = exact_exponent_of(largest(a[i : i + 1, :n]))
+    for column, exponent in strips(a, columns):
+        top = Variable(-4000.0, column.like.real)
+        for i in span(n):
+            size = column_size(column[i : i + 1])
+            top.value = larger(select(size == 0.0, -4000.0, exact_exponent_of(size) - rows[i]), top.value)
+        exponent[()] = top.value
+        for i in span(n):
+            column[i] = times_power_of_two(column[i], -(rows[i] + top.value))
+    return rows, columns

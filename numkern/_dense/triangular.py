@@ -55,10 +55,10 @@ def forward(lower: Grid, x: Grid, reciprocals: Reciprocals, widths: Sequence[int
             column[i] = rest if scale is None else fused_product(rest, scale)
 
 
-def backward(upper: Grid, x: Grid, reciprocals: Reciprocals) -> None:
+def backward(upper: Grid, x: Grid, reciprocals: Reciprocals, widths: Sequence[int] | None = None) -> None:
     """Solve ``upper @ y = x`` into `x`, reading only what is above the diagonal."""
     last = x.shape[0] - 1
-    forward(upper.flipped(0, 1), x.flipped(0), reciprocals and (lambda i: reciprocals(last - i)))
+    forward(upper.flipped(0, 1), x.flipped(0), reciprocals and (lambda i: reciprocals(last - i)), widths)
 
 
 def of_diagonal(matrix: Grid, real: bool = False) -> Callable[[Any], Number]:

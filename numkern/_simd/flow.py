@@ -66,6 +66,9 @@ def _end_block() -> Any:
 @contextlib.contextmanager
 def when(condition: Any, likely: bool | None = None) -> Iterator[None]:
     """Run the block only if the scalar `condition` holds."""
+    if condition is True:
+        yield
+        return
     with _end_block().if_then(traced(condition).value, likely=likely):
         yield
         _end_block()

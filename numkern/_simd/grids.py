@@ -69,6 +69,7 @@ class Grid:
     @classmethod
     def empty(cls, shape: Sequence[Any], like: Number, blocked: bool = False) -> "Grid":
         """In C order, for entries with the lanes and parts of `like`. The parts lie in separate planes."""
+        shape = list(shape)
         if not (blocked or is_traced(*shape)):
             return cls(Cells(math.prod(shape), like), shape, packed_strides(shape, 1))
         room = (*shape[:-1], padded(shape[-1])) if blocked and shape else shape
@@ -97,6 +98,11 @@ class Grid:
         grid = self.new(*self.shape)
         grid[()] = self
         return grid
+
+    def clear_below_diagonal(self) -> None:
+        for i in span(self.shape[0]):
+            for entry in strips(self[i, : smaller(i, self.shape[1])]):
+                entry[()] = 0.0
 
     def in_memory(self, filled: bool = True) -> "Grid":
         """A copy on which loops stay loops, or only the room for one."""
@@ -254,6 +260,14 @@ def _assign_in_lanes(target: Grid, source: Any) -> None:
             target.planes, [*(source.planes if isinstance(source, Grid) else [source]), 0.0]
         ):
             call(copying.copy if isinstance(given, Grid) else copying.fill, plane, given)
+
+
+def vector_of(*values: Number) -> Grid:
+    """An unrolled grid of these values, with the lanes and parts of the first."""
+    grid = Grid.empty([len(values)], values[0])
+    for i, value in enumerate(values):
+        grid[i] = value
+    return grid
 
 
 def either(condition: Any, a: Grid, b: Grid) -> Grid:

@@ -42,7 +42,7 @@ def cholesky(
     return run_one(_CHOLESKY, (a,), out, errors, threads)
 
 
-@compiles_to(lambda b: Form(solve_definite_of(True, rank(b) == 1)))
+@compiles_to(lambda b: Form(solve_definite_of(rank(b) == 1, True)))
 def solve_spd(
     a: ArrayLike,
     b: ArrayLike,
@@ -61,4 +61,4 @@ def solve_spd(
     >>> solve_spd([[4, 2], [2, 5]], [8, 12])
     array([1., 2.])
     """
-    return run_one(solve_definite_of(True, is_vector(b)), (a, b), out, errors, threads)
+    return run_one(solve_definite_of(is_vector(b), True), (a, b), out, errors, threads)

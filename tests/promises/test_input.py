@@ -52,6 +52,16 @@ OTHER_VALUES = [
 ]
 
 
+def rounded(case):
+    def single(x):
+        if isinstance(x, tuple):
+            return tuple(map(single, x))
+        with np.errstate(over="ignore"):
+            return x.astype({"f": np.float32, "c": np.complex64}.get(x.dtype.kind, x.dtype))
+
+    return case._replace(function=lambda *arguments: single(case.function(*arguments)))
+
+
 def outcome(case, arguments):
     try:
         return case.digest(arguments)
@@ -81,7 +91,8 @@ def test_other_dtypes_give_the_bits_of_their_values(name, change):
             with np.errstate(over="ignore"):
                 changed[i] = change(clean[i])
             clean[i] = changed[i].astype(clean[i].dtype, order="C")
-    found, expected = outcome(case, changed), outcome(case, clean)
+    single = case.like_numpy and change is OTHER_VALUES[0]
+    found, expected = outcome(case, changed), outcome(rounded(case) if single else case, clean)
     assert repr(found) == repr(expected)
     assert isinstance(found, str) or case.needs_its_values
 
@@ -113,7 +124,8 @@ def assert_refused(name, arguments, kind, *patterns):
     before = digest([arguments[i] for i in case.written])
     with pytest.raises(kind) as refusal:
         case.function(*arguments)
-    assert not isinstance(refusal.value, np.linalg.LinAlgError), refusal.value
+    if not (case.like_numpy and "must be square" in str(refusal.value)):
+        assert not isinstance(refusal.value, np.linalg.LinAlgError), refusal.value
     for pattern in patterns:
         assert re.search(pattern, str(refusal.value)), (pattern, refusal.value)
     if name in ("hessenberg.tile_update", "ortho.orthonormalize_col", "leastsq.accumulate"):
@@ -136,7 +148,9 @@ def test_what_is_not_numbers_is_refused(name, fault):
     case, (spoil, cause) = CASES[name], NOT_NUMBERS[fault]
     for i in case.inputs():
         arguments = case.fresh()
-        if fault == "complex" and (arguments[i].dtype.kind == "c" or "solve_shifted" in name):
+        if fault == "complex" and (
+            arguments[i].dtype.kind == "c" or case.like_numpy or "solve_shifted" in name
+        ):
             continue
         arguments[i] = spoil(arguments[i])
         assert_refused(name, arguments, (ValueError, TypeError), cause, parameter(name, i))

@@ -66,7 +66,8 @@ class Job(NamedTuple):
 
     @property
     def suits_shape(self) -> Any:
-        unless = any_of([self.scattered, self.unrolls_in_lanes])
+        fills_rows = all_of([self.n >= _TINY, self.m > 1])
+        unless = any_of([self.scattered, all_of([self.unrolls_in_lanes, negated(fills_rows)])])
         return all_of([self.floating, self.busy, self.fits(FIXED_LIMIT), negated(unless)])
 
     @property

@@ -15,7 +15,6 @@ from numkern._simd.gathering import Layout
 from numkern._simd.grids import Grid
 from numkern._simd.tile import fitted_tiles
 from numkern._simd.tracing import is_traced, opaque, traced, width_of
-from numkern._simd.views import CACHE_LINE
 
 _TURNED = {
     Layout.ROWS: Layout.COLUMNS,
@@ -23,8 +22,6 @@ _TURNED = {
     Layout.PACKED_ROWS: Layout.PACKED_COLUMNS,
     Layout.PACKED_COLUMNS: Layout.PACKED_ROWS,
 }
-#: Bytes from a matrix to the one that is prefetched meanwhile, at least.
-_AHEAD = 2048
 
 
 def turned(stack: Stack) -> Stack:
@@ -75,7 +72,7 @@ def row_by_row(run: Run, mode: int) -> None:
     for number in span(run.count):
         a, b, c = (stack.at(number) for stack in run.stacks)
         left, result = (
-            Stack(x[:1], x.strides[0], Layout.ROWS if _has_dense_rows(stack) else Layout.ANY)
+            Stack(x[:1], x.strides[0], Layout.PACKED_ROWS if _has_dense_rows(stack) else Layout.ANY)
             for x, stack in ((a, run.stacks[0]), (c, run.stacks[2]))
         )
         across_lanes(Run((left, Stack(b, 0, shared=True), result), c.shape[0], {}), mode)
@@ -83,17 +80,6 @@ def row_by_row(run: Run, mode: int) -> None:
 
 def _has_dense_rows(stack: Stack) -> bool:
     return stack.layout in (Layout.ROWS, Layout.PACKED_ROWS) and stack.first.shape[1] != 1
-
-
-def _prefetch(stack: Stack, number: Any, share: Any, shares: int) -> None:
-    """Ask for one share of a later matrix. Tiles jump about, so the hardware does not foresee it."""
-    rows, columns = stack.first.shape
-    size = rows * columns * stack.first.itemsize
-    if stack.layout.packed and not stack.shared:
-        piece = -(-size // shares)
-        later = stack.at(number + -(-_AHEAD // size)).moved(share * piece)
-        for offset in range(0, piece, CACHE_LINE):
-            later.storage.prefetch(later.origin + offset)
 
 
 def shaped(run: Run, mode: int) -> None:
@@ -115,7 +101,7 @@ def shaped(run: Run, mode: int) -> None:
 
         def rows(share: Any, shape: Any, a: Grid = a, b: Grid = b, c: Grid = c, number: Any = number) -> None:
             for stack in run.stacks:
-                _prefetch(stack, number, share, whole + 1)
+                stack.prefetch(number, 1, share, whole + 1)
             parts = [x[share * tile.rows :][: shape.rows] for x in (c, a)]
             call_inline(fixed_product, *parts, b if room is None else room, mode, (shape, shape), False)
 

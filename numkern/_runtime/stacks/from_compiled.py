@@ -25,7 +25,7 @@ from numkern._runtime.failures import is_raising
 from numkern._runtime.overlap import overlaps, repeats
 from numkern._runtime.stacks.bodies import Variant, body_address
 from numkern._runtime.stacks.operation import DTypes, Operand, Operation
-from numkern._runtime.stacks.planning import checked_measures, measure, plan, spelled
+from numkern._runtime.stacks.planning import ONE_OUT, checked_measures, measure, plan, spelled
 from numkern._runtime.stacks.refusals import refuse
 from numkern._runtime.stacks.walking import NO_FAILURE, walk
 from numkern._simd.bridge import array_at, call_apart, call_python, look_up
@@ -44,11 +44,15 @@ class Form(NamedTuple):
     """What a public function means for the types of its arguments."""
 
     operation: Operation
-    #: The named tuple that holds several results.
+    #: The kind of tuple that holds several results.
     result: Any = None
     #: For an argument that is not a constant: its name, a compiled function that numbers its values, and
     #: the operation for each number. They differ in nothing that `operation` is asked.
     switch: tuple[str, Any, Sequence[Operation]] | None = None
+
+    def packed(self, outputs: Sequence[Any]) -> Any:
+        """The result of a call from Python."""
+        return outputs[0] if self.result is None else getattr(self.result, "_make", tuple)(outputs)
 
 
 def _key(choice: Any, variant: Variant) -> Any:
@@ -172,6 +176,8 @@ def _site(operation: Operation, given: dict[str, Any]) -> _Site:
         is_given(given.get("out", types.none)),
     )
     if site.has_out:
+        if operation.outputs[1:]:
+            raise TypingError(ONE_OUT)
         out, dtype = given["out"], site.dtypes[-1]
         if getattr(out, "ndim", None) != ranks[-1] or not isinstance(out, types.Array):
             raise TypingError(f"out must be a {ranks[-1]}-D array, got {out}")
@@ -188,7 +194,11 @@ def _output_types(site: _Site, given: dict[str, Any]) -> list[Any]:
 
 
 def _result_type(form: Form, outputs: list[Any]) -> Any:
-    return types.BaseTuple.from_types(outputs, form.result) if form.result else outputs[0]
+    return (
+        types.BaseTuple.from_types(outputs, None if form.result is tuple else form.result)
+        if form.result
+        else outputs[0]
+    )
 
 
 def _call(function: Any, *arguments: tuple[Any, Any]) -> tuple[Any, Any]:

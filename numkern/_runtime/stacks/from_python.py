@@ -3,6 +3,7 @@
 import functools
 import itertools
 import math
+import operator
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -15,7 +16,7 @@ from numkern._runtime.inputs import COMPLEX128, FLOAT64, INT64, Array, numbers, 
 from numkern._runtime.overlap import check_apart, extent, is_nested
 from numkern._runtime.stacks.bodies import body_address
 from numkern._runtime.stacks.operation import Operand, Operation, result_dtype
-from numkern._runtime.stacks.planning import Axes, Axis, checked_measures, plan, split
+from numkern._runtime.stacks.planning import ONE_OUT, Axes, Axis, checked_measures, plan, split
 from numkern._runtime.stacks.refusals import refuse
 from numkern._runtime.stacks.walking import NO_FAILURE, walk
 from numkern._runtime.threads import WORTH_SHARING, checked_threads, spread, team, thread_limit
@@ -66,6 +67,9 @@ class _Recipe(NamedTuple):
     nanoseconds: float = math.inf
 
 
+_described = operator.attrgetter("dtype", "shape", "strides")
+
+
 def _is_readable(dtype: np.dtype[Any]) -> bool:
     return dtype.isnative and dtype.char not in "egG"
 
@@ -82,6 +86,8 @@ def _recipe(operation: Operation, *described: tuple[np.dtype[Any], Axes, Axes]) 
     results = list(zip(measures.output_shapes(operation), dtypes))
     if out is None:
         arrays += [Operand(dtype, shape, packed_strides(shape, dtype.itemsize)) for shape, dtype in results]
+    elif len(arrays) < inputs + len(results):
+        raise InputError(ONE_OUT)
     elif out.dtype != dtypes[0]:
         raise TypeError(f"out must have dtype {dtypes[0]}, got {out.dtype}")
     elif not is_nested(out.shape, out.strides, out.dtype.itemsize):
@@ -112,20 +118,23 @@ def run(
     """The outputs, of which `out` may be the only one."""
     raising = errors == "raise" or is_raising(errors)
     arrays = inputs if out is None else (*inputs, out)
-    described = [(x.dtype, x.shape, x.strides) for x in arrays if type(x) is np.ndarray]
-    recipe = _recipe(operation, *described) if len(described) == len(arrays) else None
+    for array in arrays:
+        if type(array) is not np.ndarray:
+            return _run_checked(operation, inputs, out, errors, threads)
+    recipe = _recipe(operation, *map(_described, arrays))
     if recipe is None or not (out is None or out.flags.writeable):
         return _run_checked(operation, inputs, out, errors, threads)
-    outputs = [np.empty(*result) for result in recipe.results] if out is None else [out]
-    failure = _NEAR
-    if recipe.nanoseconds < WORTH_SHARING and (threads is None or checked_threads(threads) == 1):
-        arrays = (*inputs, *outputs)
-        failure = recipe.walker(0, recipe.address, id(arrays), 0 if out is None else -1, recipe.length)
+    results, walker, _, table, length, nanoseconds = recipe
+    if out is None:
+        arrays = (*inputs, *itertools.starmap(np.empty, results))
+    failure, outputs = _NEAR, arrays[len(inputs) :]
+    if nanoseconds < WORTH_SHARING and (threads is None or checked_threads(threads) == 1):
+        failure = walker(0, table, id(arrays), 0 if out is None else -1, length)
     if failure == _NEAR:
         if out is not None:
             check_apart(out, **dict(zip(operation.inputs, inputs)))
         failure = _fill(operation, recipe, inputs, outputs, threads)
-    if raising and failure != NO_FAILURE:
+    if failure != NO_FAILURE and raising:
         refuse(operation, inputs, failure)
     return outputs
 
@@ -135,7 +144,11 @@ def run_one(
 ) -> Any:
     """The only output: `out` itself, or else a scalar if it has no axes."""
     (result,) = run(operation, inputs, out, errors, threads)
-    return result if result.ndim or out is not None else result[()]
+    return result if out is not None or result.ndim else result[()]
+
+
+def run_many(operation: Operation, inputs: tuple[Any, ...], errors: Errors, threads: int | None) -> list[Any]:
+    return [result if result.ndim else result[()] for result in run(operation, inputs, None, errors, threads)]
 
 
 def is_vector(value: Any) -> bool:
@@ -152,6 +165,9 @@ def _run_checked(
     operation: Operation, inputs: tuple[Any, ...], out: Any, errors: Errors, threads: int | None
 ) -> Sequence[Array]:
     """For arguments that are not all plain arrays of numbers."""
+    for value in inputs:
+        if hasattr(value, "as_step"):  # of a formula that is being traced
+            return value.as_step(operation, inputs, out, is_raising(errors))
     kind = FLOAT64 if operation.widens else COMPLEX128
     arrays = tuple(as_numbers(value, kind, name) for value, name in zip(inputs, operation.inputs))
     if out is None:
@@ -207,7 +223,7 @@ def _fill_converting(
             cut = batch and array.ndim == len(batch) + len(core) and len(array) > 1
             part = array[start : start + step] if cut else array
             parts.append(part if _is_readable(part.dtype) else part.astype(result_dtype([part.dtype])))
-        recipe = _recipe(operation, *((x.dtype, x.shape, x.strides) for x in parts))
+        recipe = _recipe(operation, *map(_described, parts))
         assert recipe is not None
         failed = _fill(operation, recipe, parts[: len(inputs)], parts[len(inputs) :], threads)
         failure = min(failure, failed + start * math.prod(batch[1:]))

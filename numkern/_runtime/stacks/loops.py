@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from numkern._simd.complexes import Number, from_parts
 from numkern._simd.flow import Variable, first_of, span, when, while_
 from numkern._simd.gathering import Group, Layout, Spacing
-from numkern._simd.grids import Grid, all_indices
+from numkern._simd.grids import Grid, all_indices, vector_of
 from numkern._simd.tracing import (
     all_of,
     any_lane,
@@ -20,9 +20,16 @@ from numkern._simd.tracing import (
     smaller,
     traced,
 )
+from numkern._simd.views import CACHE_LINE
 
 if TYPE_CHECKING:
     from numkern._runtime.stacks.operation import Operation
+
+
+#: Bytes from a matrix to the one that is prefetched meanwhile, at least.
+_AHEAD = 2048
+#: A shorter run is expected in the second cache level, where prefetching only takes time.
+_CACHED = 1 << 20
 
 
 class Stack(NamedTuple):
@@ -37,6 +44,15 @@ class Stack(NamedTuple):
 
     def at(self, number: Any) -> Grid:
         return self.first if self.shared else self.first.moved(number * self.step)
+
+    def prefetch(self, number: Any, count: int, share: Any = 0, shares: int = 1) -> None:
+        """Ask for a share of `count` later matrices. Kernels jump about, so the hardware foresees little."""
+        if self.layout.packed and not self.shared and not is_traced(*self.first.shape):
+            size = math.prod(self.first.shape) * self.first.itemsize
+            piece = -(-size * count // shares)
+            later = self.at(number + -(-_AHEAD // max(size, 1))).moved(share * piece)
+            for offset in range(0, piece, CACHE_LINE):
+                later.storage.prefetch(later.origin + offset)
 
 
 class Run(NamedTuple):
@@ -60,11 +76,7 @@ def _rooms(operation: "Operation", stacks: Sequence[Stack], width: int, blocked:
 
 
 def as_grid(result: Any) -> Grid:
-    if isinstance(result, Grid):
-        return result
-    grid = Grid.empty((), result)
-    grid[()] = result
-    return grid
+    return result if isinstance(result, Grid) else vector_of(result).part(0)
 
 
 def or_nan(sound: Any, item: Grid) -> Callable[[Number], Number]:
@@ -108,7 +120,11 @@ def groups(run: Run, width: int) -> Iterator[tuple[Any, Callable[..., Group]]]:
 def in_lanes(operation: "Operation", run: Run) -> Any:
     width, failure = operation.lanes(run.sizes), Variable(-1)
     work = _rooms(operation, run.stacks, width)
+    matrix_bytes = sum(stack.step for stack in run.stacks)
     for first, group in groups(run, width):
+        with when(run.count * matrix_bytes > _CACHED):
+            for stack in run.stacks:
+                stack.prefetch(first, width)
         for place, stack in enumerate(run.stacks[: len(work)]):
             if not stack.shared:
                 group(place).load(work[place])

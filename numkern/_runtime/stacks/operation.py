@@ -12,9 +12,11 @@ import numpy as np
 
 from numkern._compile.target import WIDTH
 from numkern._runtime.errors import FactorError, InputError
+from numkern._runtime.failures import ItemFactorError
 from numkern._runtime.inputs import COMPLEX128, FLOAT32, FLOAT64, Array
 from numkern._runtime.stacks.loops import Run, in_lanes, one_by_one
-from numkern._simd.tracing import all_of, negated, select
+from numkern._simd.grids import Grid
+from numkern._simd.tracing import all_of, negated, select, smaller
 
 Sizes = dict[str, Any]
 DTypes = tuple[np.dtype[Any], ...]
@@ -77,6 +79,10 @@ def result_dtype(dtypes: Sequence[np.dtype[Any]]) -> np.dtype[Any]:
     return FLOAT32 if single else FLOAT64
 
 
+def real_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    return np.finfo(dtype).dtype
+
+
 def cores_in(text: str) -> list[Core]:
     return [tuple(re.findall(r"\w+", core)) for core in re.findall(r"\(([^)]*)\)", text)]
 
@@ -92,6 +98,8 @@ class Operation:
     #: Whether it takes only real input, and gives float64 for all of it.
     widens = False
     can_fail = True
+    #: What is said of a finite matrix that fails.
+    failure = "did not converge"
     #: Whether it leaves its inputs as they are, so that a shared one needs no copy.
     only_reads = False
     #: Whether `compute` leaves the first input as `prepare` made it, so that a shared one is prepared once.
@@ -139,7 +147,7 @@ class Operation:
         """A step in place on the first input alone, which says which matrices are sound."""
         return True
 
-    def compute(self, *inputs: Any) -> tuple[Sequence[Any], Any]:
+    def compute(self, *inputs: Any, **none: Any) -> tuple[Sequence[Any], Any]:
         """Trace the outputs from grids, which may be overwritten, and say which matrices are sound."""
         raise NotImplementedError
 
@@ -149,7 +157,7 @@ class Operation:
 
     def refuse(self, index: tuple[int, ...], *items: Array) -> None:
         """Raise the error for finite inputs that were not sound."""
-        raise NotImplementedError
+        raise ItemFactorError("the matrix{:at} " + self.failure, index, index)
 
     def output_sizes(self, sizes: Sizes) -> Sizes:
         """The sizes that only outputs have."""
@@ -166,7 +174,7 @@ class Operation:
 
     def lanes(self, sizes: Sizes) -> int:
         """The matrices in flight, for sizes that are 0 unless they are constants."""
-        return WIDTH if all(sizes.values()) else 2 * WIDTH
+        return WIDTH
 
     def is_blocked(self, call: Call) -> Any:
         """Where the blocked algorithm has other bits, the sizes alone may decide this."""
@@ -177,7 +185,7 @@ class Operation:
         small = call.fits(self.unrolled_alone if call.in_a_loop else self.unrolled)
         constant = all_of([negated(blocked), call.filled, small, call.in_a_loop or busy])
         method = select(call.count >= FEWEST_IN_LANES, Method.LANES, Method.SINGLY)
-        laid_out = all_of([constant, busy])
+        laid_out = all_of([not call.in_a_loop, negated(blocked), busy])
         return Choice(select(blocked, Method.BLOCKED, method), [constant] * len(call.sizes), laid_out)
 
     def trace(self, method: int, run: Run) -> Any:
@@ -185,3 +193,35 @@ class Operation:
         if method == Method.LANES:
             return in_lanes(self, run)
         return one_by_one(self, run, method == Method.BLOCKED)
+
+
+@dataclass(frozen=True, eq=False)
+class System(Operation):
+    """An operation that solves with a square matrix."""
+
+    #: Whether the right-hand side is one vector.
+    vector: bool
+
+    @property
+    def signature(self) -> str:
+        return "a(n,n) b(n) -> (n)" if self.vector else "a(n,n) b(n,k) -> (n,k)"
+
+    def solve(self, a: Grid, b: Grid) -> tuple[Grid, Any]:
+        raise NotImplementedError
+
+    def compute(self, a: Grid, b: Grid) -> tuple[list[Grid], Any]:
+        x, sound = self.solve(a, b.column if self.vector else b)
+        return [x[:, 0] if self.vector else x], sound
+
+
+@dataclass(frozen=True, eq=False)
+class Rectangular(Operation):
+    """An operation on an m × n matrix. Its outputs may have the smaller of the two as a size p."""
+
+    def output_sizes(self, sizes: Sizes) -> Sizes:
+        return {"p": smaller(sizes["m"], sizes["n"])}
+
+    def is_blocked(self, call: Call) -> Any:
+        return negated(
+            all_of([smaller(call.sizes["m"], call.sizes["n"]) <= self.limit, call.fits(4 * self.limit)])
+        )

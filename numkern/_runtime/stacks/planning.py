@@ -17,6 +17,8 @@ from numkern._simd.tracing import all_of, select
 
 Axes = Sequence[Any]
 
+ONE_OUT = "out can be given only where there is one result"
+
 
 class Measures(NamedTuple):
     batch: Axes
