@@ -15,8 +15,10 @@ from tests.catalog import CASES, committed
 from tests.layouts import LAYOUTS
 from tests.support import assert_same_bits
 
-WITH_INPUTS = [name for name, case in CASES.items() if case.inputs()]
-WITH_OUTPUTS = [name for name, case in CASES.items() if case.written]
+#: Each layout of a user's own function is a kernel, so those have tests of their own.
+BUILT_IN = {name: case for name, case in CASES.items() if not name.startswith("vectorize")}
+WITH_INPUTS = [name for name, case in BUILT_IN.items() if case.inputs()]
+WITH_OUTPUTS = [name for name, case in BUILT_IN.items() if case.written]
 REFUSALS = (ValueError, TypeError, np.linalg.LinAlgError)
 
 

@@ -10,11 +10,11 @@ from tests.support import AVX2, BASELINE, finish, needs_avx2, start_python
 def test_every_public_name_is_in_the_table():
     public = {
         f"{family}.{name}"
-        for family in numkern.__all__
+        for family in set(numkern.__all__) - {"vectorize"}
         for name in importlib.import_module(f"numkern.{family}").__all__
     }
     listed = {name.split()[0] for name in CASES} | {name for case in CASES.values() for name in case.covers}
-    assert public == listed | WITHOUT_RESULT
+    assert public | {"vectorize"} == listed | WITHOUT_RESULT
     assert set(committed()) == set(CASES)
 
 

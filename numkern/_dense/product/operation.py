@@ -1,6 +1,7 @@
 """The product as an operation of the stack driver, for any dtypes and for vectors."""
 
 import functools
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -73,6 +74,9 @@ class Product(Operation):
 
     def nanoseconds(self, sizes: Sizes) -> float:
         return 1.0 + nanoseconds(sizes.get("m", 1), sizes["k"], sizes.get("n", 1), fused=False)
+
+    def operations(self, sizes: Sizes) -> int:
+        return 2 * math.prod(sizes.values())
 
     def choose(self, call: Call) -> Choice:
         kinds = {operand.dtype.kind for operand in call.operands}

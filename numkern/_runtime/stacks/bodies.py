@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from numkern._runtime.stacks.loops import Run, Stack
-from numkern._runtime.stacks.operation import DTypes, Operation
+from numkern._runtime.stacks.operation import TIME, DTypes, Operation
 from numkern._simd.gathering import Layout
 from numkern._simd.grids import Grid, packed_strides
 from numkern._simd.storage import Memory, words_at
@@ -25,16 +25,16 @@ class Variant(NamedTuple):
 
 
 def _stack(
-    address: Any, dtype: np.dtype[Any], known: Sequence[Any], code: int, words: Iterator[Any]
+    address: Any, dtype: np.dtype[Any], known: Sequence[Any], skipped: int, code: int, words: Iterator[Any]
 ) -> Stack:
     """One operand, with each size and stride that the variant fixes as a constant."""
     step, layout = next(words), Layout(code % SHARED)
-    shape = [size if size is not None else length for size, length in zip(known, words)]
+    shape = [length if size is None else size for size, length in zip(known, words)]
     strides: Any = [stride for _, stride in zip(known, words)]
     if layout == Layout.PACKED_ROWS:
-        strides = packed_strides(shape, dtype.itemsize)
+        strides[skipped:] = packed_strides(shape[skipped:], dtype.itemsize)
     elif layout == Layout.PACKED_COLUMNS:
-        strides = packed_strides(shape[::-1], dtype.itemsize)[::-1]
+        strides[skipped:] = packed_strides(shape[skipped:][::-1], dtype.itemsize)[::-1]
     elif layout != Layout.ANY:
         strides[-2 if layout.by_columns else -1] = dtype.itemsize
     return Stack(Grid(Memory.at(address, dtype), shape, strides), step, layout, code >= SHARED)
@@ -44,12 +44,10 @@ def _body(
     operation: Operation, dtypes: DTypes, variant: Variant, addresses: Any, geometry: Any, count: Any, _: Any
 ) -> Any:
     sizes = dict(zip(operation.letters, variant.sizes))
-    known: dict[str, Any] = {letter: size for letter, size in sizes.items() if size}
-    if len(known) == len(sizes):
-        known |= operation.output_sizes(known)
+    known = {letter: size for letter, size in sizes.items() if size}
     cores, words = [*operation.inputs.values(), *operation.outputs], words_at(geometry)
     stacks = [
-        _stack(address, dtype, [known.get(letter) for letter in core], code, words)
+        _stack(address, dtype, operation.shape_of(core, known), TIME in core, code, words)
         for core, dtype, code, address in zip(cores, dtypes, variant.layouts, words_at(addresses))
     ]
     return operation.trace(variant.method, Run(stacks, count, sizes))

@@ -153,15 +153,18 @@ def rank(typ: Any) -> int:
     return 1 if isinstance(typ, _LISTS) else getattr(typ, "ndim", 0)
 
 
-def _input_dtype(operation: Operation, name: str, typ: Any) -> np.dtype[Any]:
+def item_dtype(typ: Any, name: str, real: bool = False) -> np.dtype[Any]:
     item = types.unliteral(getattr(typ, "dtype", typ))
-    if not isinstance(item, types.Number | types.Boolean) or (
-        isinstance(item, types.Complex) and operation.widens
-    ):
-        raise TypingError(f"{name} must hold {'real ' * operation.widens}numbers, got {typ}")
+    if not isinstance(item, types.Number | types.Boolean) or (isinstance(item, types.Complex) and real):
+        raise TypingError(f"{name} must hold {'real ' * real}numbers, got {typ}")
+    return as_dtype(item)
+
+
+def _input_dtype(operation: Operation, name: str, typ: Any) -> np.dtype[Any]:
+    dtype = item_dtype(typ, name, operation.widens)
     if rank(typ) < len(operation.inputs[name]):
         raise TypingError(f"{name} must have shape {spelled(operation.inputs[name])}, got {typ}")
-    return as_dtype(item)
+    return dtype
 
 
 def _site(operation: Operation, given: dict[str, Any]) -> _Site:
@@ -223,6 +226,14 @@ def _as_grid(typ: Any, value: Any) -> Grid:
     return Grid(Memory.at(Traced(builder.ptrtoint(value, I64)), as_dtype(typ)), (), ())
 
 
+def operand_grid(typ: Any, value: Any) -> Grid:
+    """For an array or a scalar."""
+    if not isinstance(typ, types.Array):
+        typ, builder = types.unliteral(typ), current().builder
+        value = cgutils.alloca_once_value(builder, current().context.get_value_as_data(builder, typ, value))
+    return _as_grid(typ, value)
+
+
 def _lower(form: Form, given: dict[str, Any], values: dict[str, Any]) -> Any:
     context, builder, site = current().context, current().builder, _site(form.operation, given)
     inputs, borrowed = [], []
@@ -231,10 +242,7 @@ def _lower(form: Form, given: dict[str, Any], values: dict[str, Any]) -> Any:
         if isinstance(typ, _LISTS):
             borrowed.append(pair := _call(_as_array, (typ, value)))
             typ, value = pair
-        elif not isinstance(typ, types.Array):
-            typ = types.unliteral(typ)
-            value = cgutils.alloca_once_value(builder, context.get_value_as_data(builder, typ, value))
-        inputs.append(_as_grid(typ, value))
+        inputs.append(operand_grid(typ, value))
     kinds, outputs = _output_types(site, given), []
     for typ, shape in zip(
         kinds, measure(form.operation, [x.shape for x in inputs]).output_shapes(form.operation)

@@ -151,6 +151,20 @@ def run_many(operation: Operation, inputs: tuple[Any, ...], errors: Errors, thre
     return [result if result.ndim else result[()] for result in run(operation, inputs, None, errors, threads)]
 
 
+def run_into(
+    operation: Operation,
+    inputs: Sequence[Array],
+    outputs: Sequence[Array],
+    errors: Errors,
+    threads: int | None,
+) -> None:
+    """For arrays of numbers, and new outputs in a layout of the caller's choice."""
+    raising, recipe = is_raising(errors), _recipe(operation, *map(_described, (*inputs, *outputs)))
+    assert recipe is not None
+    if (failure := _fill(operation, recipe, inputs, outputs, threads)) != NO_FAILURE and raising:
+        refuse(operation, inputs, failure)
+
+
 def is_vector(value: Any) -> bool:
     """Whether an argument is 1-D. One that is no array of numbers is refused later, by its name."""
     try:

@@ -45,12 +45,12 @@ class Stack(NamedTuple):
     def at(self, number: Any) -> Grid:
         return self.first if self.shared else self.first.moved(number * self.step)
 
-    def prefetch(self, number: Any, count: int, share: Any = 0, shares: int = 1) -> None:
+    def prefetch(self, number: Any, count: int, share: Any = 0, shares: int = 1, ahead: int = _AHEAD) -> None:
         """Ask for a share of `count` later matrices. Kernels jump about, so the hardware foresees little."""
         if self.layout.packed and not self.shared and not is_traced(*self.first.shape):
             size = math.prod(self.first.shape) * self.first.itemsize
             piece = -(-size * count // shares)
-            later = self.at(number + -(-_AHEAD // max(size, 1))).moved(share * piece)
+            later = self.at(number + -(-ahead // max(size, 1))).moved(share * piece)
             for offset in range(0, piece, CACHE_LINE):
                 later.storage.prefetch(later.origin + offset)
 
@@ -63,16 +63,24 @@ class Run(NamedTuple):
     sizes: dict[str, int]
 
 
+def rooms(
+    operation: "Operation", shapes: Sequence[Any], paired: Sequence[bool], width: int, blocked: bool = False
+) -> list[Grid]:
+    """Work grids for operands of these shapes, of which some may be complex."""
+    made = []
+    for i, shape in enumerate(shapes):
+        words = 1 + (paired[i] if operation.keeps_real(i) else any(paired))
+        turned = operation.by_columns and i == 0
+        room = Grid.empty(
+            shape[::-1] if turned else shape, from_parts(*[traced(0.0, width)] * words), blocked
+        )
+        made.append(room.T if turned else room)
+    return made
+
+
 def _rooms(operation: "Operation", stacks: Sequence[Stack], width: int, blocked: bool = False) -> list[Grid]:
-    """Work grids for the operands that are read."""
-    items = [stack.first for stack in stacks[: len(operation.inputs) + operation.accumulates]]
-    rooms = []
-    for i, item in enumerate(items):
-        paired = item.paired if operation.keeps_real(i) else any(other.paired for other in items)
-        like, turned = from_parts(*[traced(0.0, width)] * (1 + paired)), operation.by_columns and i == 0
-        room = Grid.empty(item.shape[::-1] if turned else item.shape, like, blocked)
-        rooms.append(room.T if turned else room)
-    return rooms
+    read = [stack.first for stack in stacks[: len(operation.inputs) + operation.accumulates]]
+    return rooms(operation, [x.shape for x in read], [x.paired for x in read], width, blocked)
 
 
 def as_grid(result: Any) -> Grid:
@@ -80,8 +88,8 @@ def as_grid(result: Any) -> Grid:
 
 
 def or_nan(sound: Any, item: Grid) -> Callable[[Number], Number]:
-    """What is stored in `item` for a value. An integer output has -1 for NaN."""
-    failed = math.nan if item.storage.dtype.kind == "f" else -1.0
+    """What is stored in `item` for a value. An integer output has -1 for NaN, and a truth value False."""
+    failed = {"f": math.nan, "b": 0.0}.get(item.storage.dtype.kind, -1.0)
 
     def finish(value: Number) -> Number:
         given = (value.real, value.imag) if item.paired else (value,)
@@ -117,14 +125,17 @@ def groups(run: Run, width: int) -> Iterator[tuple[Any, Callable[..., Group]]]:
             yield first, group
 
 
+def prefetch_if_long(run: Run, first: Any, width: int) -> None:
+    with when(run.count * sum(stack.step for stack in run.stacks) > _CACHED):
+        for stack in run.stacks:
+            stack.prefetch(first, width)
+
+
 def in_lanes(operation: "Operation", run: Run) -> Any:
     width, failure = operation.lanes(run.sizes), Variable(-1)
     work = _rooms(operation, run.stacks, width)
-    matrix_bytes = sum(stack.step for stack in run.stacks)
     for first, group in groups(run, width):
-        with when(run.count * matrix_bytes > _CACHED):
-            for stack in run.stacks:
-                stack.prefetch(first, width)
+        prefetch_if_long(run, first, width)
         for place, stack in enumerate(run.stacks[: len(work)]):
             if not stack.shared:
                 group(place).load(work[place])

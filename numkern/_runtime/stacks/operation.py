@@ -22,6 +22,8 @@ Sizes = dict[str, Any]
 DTypes = tuple[np.dtype[Any], ...]
 Core = tuple[str, ...]
 
+#: A first core axis of this name is walked by the operation itself, and is no part of the layout.
+TIME = "time"
 #: The fewest matrices that repay lanes, and a kernel of their own sizes.
 FEWEST_IN_LANES, FEWEST_SPECIALISED = 4, 256
 
@@ -121,8 +123,8 @@ class Operation:
 
     @functools.cached_property
     def letters(self) -> list[str]:
-        """The sizes of the inputs."""
-        return list(dict.fromkeys(letter for core in self.inputs.values() for letter in core))
+        """The sizes of the inputs that are not numbers."""
+        return list(dict.fromkeys(x for core in self.inputs.values() for x in core if not x.isdecimal()))
 
     @property
     def by_columns(self) -> bool:
@@ -163,14 +165,24 @@ class Operation:
         """The sizes that only outputs have."""
         return {}
 
+    def shape_of(self, core: Core, sizes: Sizes) -> tuple[Any, ...]:
+        """With None for a size that is not among those given."""
+        known = sizes | self.output_sizes(sizes) if len(sizes) == len(self.letters) else sizes
+        return tuple(int(letter) if letter.isdecimal() else known.get(letter) for letter in core)
+
     def output_dtypes(self, dtypes: DTypes) -> DTypes:
         return (FLOAT64 if self.widens else result_dtype(dtypes),) * len(self.outputs)
 
     def nanoseconds(self, sizes: Sizes) -> float:
         """Roughly, for one matrix of a long stack."""
-        shapes = [[sizes[letter] for letter in core] for core in self.inputs.values()]
+        shapes = [self.shape_of(core, sizes) for core in self.inputs.values()]
         items, side = sum(map(math.prod, shapes)), min(shapes[0], default=1)
         return 1.0 + items * (0.3 + self.effort * min(side, self.limit + side / 5))
+
+    def operations(self, sizes: Sizes) -> int:
+        """Roughly, the instructions of the unrolled form."""
+        shapes = [self.shape_of(core, sizes) for core in self.inputs.values()]
+        return 3 * sum(map(math.prod, shapes)) * min(shapes[0], default=1)
 
     def lanes(self, sizes: Sizes) -> int:
         """The matrices in flight, for sizes that are 0 unless they are constants."""

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from numkern._runtime.errors import InputError
 from numkern._runtime.stacks.bodies import SHARED, Variant
-from numkern._runtime.stacks.operation import Call, Operand, Operation, Sizes
+from numkern._runtime.stacks.operation import TIME, Call, Operand, Operation, Sizes
 from numkern._simd.gathering import Layout
 from numkern._simd.grids import packed_strides
 from numkern._simd.tracing import all_of, select
@@ -28,8 +28,7 @@ class Measures(NamedTuple):
     broadcast: Any
 
     def output_shapes(self, operation: Operation) -> list[Axes]:
-        sizes = self.sizes | operation.output_sizes(self.sizes)
-        return [(*self.batch, *(sizes[letter] for letter in core)) for core in operation.outputs]
+        return [(*self.batch, *operation.shape_of(core, self.sizes)) for core in operation.outputs]
 
 
 def split(axes: Axes, core: Sequence[str]) -> tuple[Axes, Axes]:
@@ -48,7 +47,8 @@ def measure(operation: Operation, shapes: Sequence[Axes]) -> Measures:
                 agree.append(length == int(letter))
             elif letter in sizes:
                 agree.append(length == sizes[letter])
-            sizes.setdefault(letter, length)
+            else:
+                sizes[letter] = length
         for axis, length in enumerate(reversed(leading)):
             if axis == len(batch):
                 batch.append(length)
@@ -116,12 +116,12 @@ def _merged(axes: list[Axis]) -> list[Axis]:
     return [longest, *others]
 
 
-def _layout(operand: Operand, is_input: bool) -> Any:
+def _layout(operand: Operand, core: Sequence[str], is_input: bool) -> Any:
     def is_packed(shape: Axes, strides: Axes) -> Any:
         axes = zip(shape, strides, packed_strides(shape, operand.dtype.itemsize))
         return all_of((length == 1) | (stride == packed) for length, stride, packed in axes)
 
-    shape, strides, layout = operand.shape, operand.strides, Layout.ANY
+    shape, strides, layout = operand.shape[TIME in core :], operand.strides[TIME in core :], Layout.ANY
     if len(shape) == 2:
         layout = select(strides[0] == operand.dtype.itemsize, Layout.COLUMNS, layout)
         layout = select(strides[1] == operand.dtype.itemsize, Layout.ROWS, layout)
@@ -161,7 +161,9 @@ def plan(operation: Operation, measures: Measures, arrays: Sequence[Operand], co
     choice = operation.choose(Call(measures.sizes, count, operands, in_a_loop))
     sizes = tuple(select(*pair, 0) for pair in zip(choice.constant, measures.sizes.values()))
     layouts = tuple(
-        Layout.ANY if choice.laid_out is False else select(choice.laid_out, _layout(x, is_input), Layout.ANY)
-        for x, is_input in zip(operands, [True] * len(operation.inputs) + [False] * len(operation.outputs))
+        Layout.ANY
+        if choice.laid_out is False
+        else select(choice.laid_out, _layout(x, core, i < len(operation.inputs)), Layout.ANY)
+        for i, (x, core) in enumerate(zip(operands, cores))
     )
     return Plan(Variant(choice.method, sizes, layouts), axes, operands, count)
