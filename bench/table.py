@@ -3,7 +3,9 @@
 import ctypes
 import functools
 import importlib
+import os
 import subprocess
+import sys
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
@@ -61,6 +63,16 @@ class lazy(NamedTuple):
     prepare: Callable
 
 
+def seconds_in_a_new_process(before, timed, cold=False):
+    """For the statement `timed`. A `cold` process has an empty cache."""
+    code = f"import time\n{before}\nstart = time.perf_counter()\n{timed}\nprint(time.perf_counter() - start)"
+    with tempfile.TemporaryDirectory() as cache:
+        env = os.environ | {"PYTHONDONTWRITEBYTECODE": ""} | ({"NUMBA_CACHE_DIR": cache} if cold else {})
+        return float(
+            subprocess.check_output([sys.executable, "-c", code], env=env, cwd=Path(__file__).parents[1])
+        )
+
+
 def optional(module):
     try:
         return importlib.import_module(module)
@@ -97,9 +109,11 @@ def pointers(*arrays):
 def load():
     for path in (
         "machine",
+        "jobs",
         "spectral",
         "smallblas",
         "linalg",
+        "vectorize",
         "schur",
         "leastsq",
         "ortho",

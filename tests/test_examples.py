@@ -20,6 +20,19 @@ def test_a_notebook_runs_and_plots(path, monkeypatch):
     )
 
 
+def test_the_scans_are_aligned():
+    normals, rotation, shift = align_scans.align(*align_scans.make_scans(120, 160))
+    assert normals.dtype == np.float32
+    np.testing.assert_allclose(rotation, align_scans.ROTATION, atol=1e-3)
+    np.testing.assert_allclose(shift, align_scans.SHIFT, atol=1e-3)
+
+
+def test_the_stiffness_of_a_cube_gives_the_energy_of_a_linear_field():
+    nodes, elements = stiffness.make_mesh(4)
+    field = (nodes @ [1.0, 2.0, 3.0])[elements]
+    assert np.einsum("ei,eij,ej->", field, stiffness.stiffness(nodes, elements), field) == pytest.approx(14)
+
+
 def test_the_chord_has_its_notes(tmp_path):
     finish(start_python(EXAMPLES / "chord.py", tmp_path / "chord.wav"))
     with wave.open(str(tmp_path / "chord.wav")) as file:

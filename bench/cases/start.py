@@ -1,81 +1,98 @@
-"""How long a new process waits. These rows have a time limit in place of a peer's ratio."""
+"""How long a new process waits. A first call is compared with Numba's first compilation of a triple loop."""
 
-import os
-import subprocess
-import sys
-import tempfile
+import functools
 
 import numpy as np
 
-from bench.table import SelfTimed, add
+from bench.table import SelfTimed, add, seconds_in_a_new_process
 from numkern import hessenberg, leastsq, ortho, smallblas, spectral
 
+BEFORE = """
+import numba, numpy as np
+rng = np.random.default_rng(0)
+a, stack = np.eye(3) + 1, np.tile(np.eye(3) + 1, (1000, 1, 1))
+six, tall = rng.normal(size=(1000, 6, 6)), rng.normal(size=(2000, 5))
+square = rng.normal(size=(50, 50))
+@numba.njit
+def triple(a, b, c):
+    for i in range(a.shape[0]):
+        for j in range(b.shape[1]):
+            for k in range(a.shape[1]):
+                c[i, j] += a[i, k] * b[k, j]
+"""
+KALMAN = "from bench.kalman import *\nx, p, zs, *model = problem(rng, 6, 100, 9)\none = x[0], p[0], zs[:, 0], *model, np.empty(9)"
+#: The import, the call, and the most triple loops' time that it should take.
 FIRST_CALLS = {
-    "each": ("from numkern.spectral import *", "each(Run(1, 1, [1]), a)", 3),
-    "matmul": ("from numkern.smallblas import *", "matmul(a, a)", 3),
-    "accumulate": ("from numkern.leastsq import *", "accumulate(a + 0, a + 0, a, a)", 3),
-    "orthonormalize": ("from numkern.ortho import *", "orthonormalize(a, a[0], [0], np.eye(3, 1))", 3),
-    "orthonormalize_col": (
-        "from numkern.ortho import *",
-        "orthonormalize_col(a[0], np.eye(3, 1, dtype='f4'))",
-        3,
-    ),
-    "tile_update": (
-        "from numkern.hessenberg import *",
-        "tile_update(a + 0, np.arange(3), a, a, a, [0] * 3, a, a, a[0], 1)",
-        3,
-    ),
-    "solve_spd": ("from numkern.smallblas import *", "solve_spd(a, a)", 10),
-    "lstsq": ("from numkern.leastsq import *", "lstsq(a[:, [0, 0]], a[0])", 10),
-    "eigenvectors": ("from numkern.hessenberg import *", "eigenvectors(a, [4])", 10),
-    "frequency_response": ("from numkern.hessenberg import *", "frequency_response(a, a, a, 0, 1j)", 10),
-    "SchurEliminator": (
-        "from numkern.schur import *",
-        "SchurEliminator([0], [0]).solve([a], [a], a[:1], a[:1], a[:1])",
+    "each": ("spectral", "each(Run(1, 1, [1]), a)", 5),
+    "matmul": ("smallblas", "matmul(stack, stack)", 3),
+    "solve_spd": ("smallblas", "solve_spd(stack, stack)", 4),
+    **{name: ("linalg", f"{name}(six)", 4) for name in ("inv", "qr", "eigh", "svd", "pinv")},
+    "accumulate": ("leastsq", "accumulate(np.eye(5), np.eye(5), tall, tall)", 5),
+    "orthonormalize": ("ortho", "orthonormalize(tall, tall[:, 0], [0, 1], np.eye(2000, 2))", 5),
+    "lstsq": ("leastsq", "lstsq(tall, tall[:, 0])", 10),
+    "eigenvectors": ("hessenberg", "eigenvectors(square, np.linalg.eigvals(square))", 10),
+    "frequency_response": (
+        "hessenberg",
+        "frequency_response(square, square[0], square[1], 0, 1j * square[2])",
         10,
     ),
-    "MARS": (
-        "from numkern.estimators import *",
-        "MARS(max_degree=2).fit(x := np.random.rand(200, 2), x.prod(axis=1))",
-        10,
-    ),
+    "SchurEliminator": ("schur", "SchurEliminator([0], [0]).solve([a], [a], a[:1], a[:1], a[:1])", 10),
+    "MARS": ("estimators", "MARS(max_degree=2).fit(tall, tall[:, 0] * tall[:, 1])", 18),
 }
 
 
-def _seconds(before, timed, cache=None):
-    code = f"import time\n{before}\nstart = time.perf_counter()\n{timed}\nprint(time.perf_counter() - start)"
-    env = os.environ | {"PYTHONDONTWRITEBYTECODE": ""} | ({"NUMBA_CACHE_DIR": cache} if cache else {})
-    return float(subprocess.check_output([sys.executable, "-c", code], env=env))
+@functools.cache
+def _unit():
+    return min(seconds_in_a_new_process(BEFORE, "triple(a, a, a + 0)") for _ in range(3))
 
 
-def _first_call(rng, imports, call, cold):
-    before = f"import numpy as np\n{imports}\na = np.eye(3) + 1"
+def _timed(imports, call, cold):
+    return SelfTimed(lambda: seconds_in_a_new_process(BEFORE + imports, call, cold))
 
-    def from_nothing():
-        with tempfile.TemporaryDirectory() as cache:
-            return _seconds(before, call, cache)
 
-    if not cold:
-        _seconds(before, call)
-    return [SelfTimed(from_nothing if cold else lambda: _seconds(before, call))]
+def _cold(rng, imports, call, peer=None):
+    return _timed(imports, call, True), _timed(imports, peer, True) if peer else SelfTimed(_unit)
+
+
+def _warm(rng, imports, call):
+    seconds_in_a_new_process(BEFORE + imports, call)
+    return [_timed(imports, call, False)]
 
 
 def _import(rng, family):
-    return SelfTimed(lambda: _seconds("", f"import numkern.{family}")), SelfTimed(
-        lambda: _seconds("", "import numba")
-    )
+    return [
+        SelfTimed(functools.partial(seconds_in_a_new_process, "", f"import {name}"))
+        for name in (f"numkern.{family}", "numba")
+    ]
 
 
 def _tiny(rng, call):
     return [call]
 
 
-for family in "spectral", "smallblas", "leastsq", "ortho", "hessenberg":
+for family in "spectral", "smallblas", "linalg", "leastsq", "ortho", "hessenberg":
     add("start", f"import numkern.{family}", _import, family, targets={"import numba": 1 / 1.2})
-for cold in True, False:
-    for name, (imports, call, limit) in FIRST_CALLS.items():
-        label = f"first {name}, {f'empty cache (aim {limit} s)' if cold else 'warm cache (aim 0.5 s)'}"
-        add("start", label, _first_call, imports, call, cold, targets={})
+for name, (family, call, units) in FIRST_CALLS.items():
+    imports = f"from numkern.{family} import *"
+    add("start", f"first {name}, empty cache", _cold, imports, call, targets={"a triple loop": 1 / units})
+    add("start", f"first {name}, warm cache", _warm, imports, call, targets={})
+add(
+    "start",
+    "first vectorized Kalman step, empty cache",
+    _cold,
+    KALMAN,
+    "kalman(x, p, zs[0], *model)",
+    targets={"a triple loop": 1 / 4},
+)
+add(
+    "start",
+    "first @njit Kalman filter on smallblas, empty cache",
+    _cold,
+    KALMAN,
+    "on_smallblas(*one)",
+    "in_loops(*one)",
+    targets={"plain loops": 1 / 4},
+)
 
 a, x, run, q = np.eye(4), np.ones(4), spectral.Run(1, 1, [1, 2]), np.eye(4, 1, dtype=np.float32)
 c, gram, z, single, mask = np.ones(4), np.eye(4), np.empty(4, complex), np.ones(4, np.float32), np.arange(1)
@@ -91,4 +108,4 @@ for name, call in {
     "orthonormalize_col": lambda: ortho.orthonormalize_col(c, q),
     "solve_shifted": lambda: hessenberg.solve_shifted(a, x, x),
 }.items():
-    add("start", f"tiny {name} (aim 2 µs over its kernel)", _tiny, call, targets={})
+    add("start", f"tiny {name}", _tiny, call, targets={})

@@ -2,6 +2,7 @@
 
 import functools
 import math
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -72,7 +73,7 @@ ARRAY_FUNCTIONS.update(matmul=linalg.matmul, matvec=linalg.matvec)
 
 
 @_means("full_like")
-def _full_like(a: Any, fill_value: Any, dtype: Any = None, shape: Any = None) -> Symbolic:
+def _full_like(a: Any, fill_value: Any, dtype: Any = None, shape: Any = None) -> Any:
     like = symbolic(a)
     return np.broadcast_to(symbolic(fill_value), like.shape if shape is None else shape).astype(
         dtype or like.dtype
@@ -113,13 +114,13 @@ def _power(base: Any, exponent: Any) -> Any:
     if n == 0.5:
         return apply("sqrt", x)
     if n in (-1, 0, 1, 2, 3) or (x.kind == "c" and abs(n) < 100 and n == int(n)):
-        product = functools.reduce(np.multiply, [x] * abs(int(n))) if n else _full_like(x, 1.0)
+        product = functools.reduce(operator.mul, [x] * abs(int(n))) if n else _full_like(x, 1.0)
         return 1.0 / product if n < 0 else +product
     return apply("power", x, y)
 
 
 def _reduced(name: str, empty: Any, a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
-    array = symbolic(a)
+    array: Any = symbolic(a)
     if array.kind == "b" and name in ("add", "multiply"):
         array = array.astype(float)
     axes = range(array.ndim) if axis is None else np.arange(array.ndim)[np.atleast_1d(axis)].tolist()
@@ -178,13 +179,15 @@ def _outer(a: Any, b: Any) -> Any:
 
 @_means("cross", "linalg.cross")
 def _cross(a: Any, b: Any, *, axis: int = -1) -> Any:
-    x, y = (np.moveaxis(symbolic(v), axis, -1) for v in (a, b))
+    x, y = (_rearranged("moveaxis", v, axis, -1) for v in (a, b))
     if x.shape[-1] == y.shape[-1] == 2:
         return x[..., 0] * y[..., 1] - x[..., 1] * y[..., 0]
     if not x.shape[-1] == y.shape[-1] == 3:
         raise ValueError(f"np.cross takes vectors of length 3, got shapes {x.shape} and {y.shape}")
     following, last = [1, 2, 0], [2, 0, 1]
-    return np.moveaxis(x[..., following] * y[..., last] - x[..., last] * y[..., following], -1, axis)
+    return _rearranged(
+        "moveaxis", x[..., following] * y[..., last] - x[..., last] * y[..., following], -1, axis
+    )
 
 
 @_means("linalg.norm")

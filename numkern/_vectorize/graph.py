@@ -119,6 +119,7 @@ class Replay:
     def _value(self, number: int) -> Any:
         if number not in self._values:
             name, detail, operands = self._recorded.nodes[number]
+            found: Any
             if name == "constant":
                 found = (
                     Complex(traced(detail.real), traced(detail.imag))

@@ -12,7 +12,7 @@ import numpy as np
 
 import numkern._vectorize.functions  # noqa: F401
 from numkern._runtime.failures import Errors
-from numkern._runtime.inputs import COMPLEX128, Array, integer
+from numkern._runtime.inputs import COMPLEX128, FLOAT64, Array, integer
 from numkern._runtime.stacks.from_python import as_numbers, run, run_into
 from numkern._runtime.stacks.operation import TIME, DTypes, Operation, cores_in, result_dtype
 from numkern._runtime.stacks.planning import checked_measures, measure, split
@@ -116,7 +116,7 @@ class Vectorized:
             recording.reset(tokens[0])
             active.reset(tokens[1])
         strong = [dtype for dtype, is_weak in zip(dtypes, weak or [False] * len(dtypes)) if not is_weak]
-        real = np.finfo(result_dtype([np.result_type(*strong or [float])])).dtype
+        real = np.finfo(result_dtype([np.result_type(*strong or [FLOAT64])])).dtype
         kinds = {"b": DTYPES["b"], "f": real, "c": np.result_type(real, np.complex64)}
         spelling = _spelled(list(self._declared.inputs), shapes, [x.shape for x in results])
         recorded = Recorded(graph, [x.nodes.ravel().tolist() for x in results])
@@ -148,7 +148,7 @@ class Vectorized:
         arrays = list(map(symbolic, arguments))
         shapes = _core_shapes(self._declared, *(x.shape for x in arrays))
         batch = measure(self._declared, [x.shape for x in arrays]).batch
-        stacks = [np.broadcast_to(x, (*batch, *shape)) for x, shape in zip(arrays, shapes)]
+        stacks: list[Any] = [np.broadcast_to(x, (*batch, *shape)) for x, shape in zip(arrays, shapes)]
         items = [self._results([stack[index].copy() for stack in stacks]) for index in np.ndindex(*batch)]
         return [np.stack(results).reshape((*batch, *results[0].shape)) for results in zip(*items)]
 

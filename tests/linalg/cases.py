@@ -1,5 +1,6 @@
 import numpy as np
 
+from examples import align_scans, stiffness
 from numkern import linalg as la
 from numkern._runtime.pseudorandom import scattered
 from tests.case import Case, definite, paired
@@ -21,6 +22,8 @@ def badly_scaled(a):
 
 
 CASES = {
+    "linalg.eigh in the scan example": Case(lambda: align_scans.align(*align_scans.make_scans(48, 64)), ()),
+    "linalg.inv in the stiffness example": Case(lambda: stiffness.stiffness(*stiffness.make_mesh(5)), ()),
     "linalg.matmul": case(
         la.matmul, paired(30, 9, 2, 3), paired(31, 9, 3, 4), free=[1], free_axes={(1, 2)}, refuses_nan=False
     ),
