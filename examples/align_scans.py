@@ -63,7 +63,6 @@ def align(scan: Array, cloud: Array, la: Any = linalg, steps: int = 8) -> tuple[
 
 if __name__ == "__main__":
     found = align(*make_scans())
-    print(
-        f"errors: {abs(found[1] - ROTATION).max():.1e} in the rotation, {abs(found[2] - SHIFT).max():.1e} in the shift"
-    )
+    print(f"error of the rotation: {abs(found[1] - ROTATION).max():.1e}")
+    print(f"error of the shift: {abs(found[2] - SHIFT).max():.1e}")
     print("SHA-256 on every CPU:", hashlib.sha256(b"".join(x.tobytes() for x in found)).hexdigest()[:16])

@@ -5,6 +5,7 @@ import nbformat
 import numpy as np
 import pytest
 
+from examples import align_scans, stiffness
 from numkern import __main__ as self_check
 from tests.support import ROOT, finish, start_python
 

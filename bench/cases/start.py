@@ -20,7 +20,11 @@ def triple(a, b, c):
             for k in range(a.shape[1]):
                 c[i, j] += a[i, k] * b[k, j]
 """
-KALMAN = "from bench.kalman import *\nx, p, zs, *model = problem(rng, 6, 100, 9)\none = x[0], p[0], zs[:, 0], *model, np.empty(9)"
+KALMAN = """
+from bench.kalman import *
+x, p, zs, *model = problem(rng, 6, 100, 9)
+one = x[0], p[0], zs[:, 0], *model, np.empty(9)
+"""
 #: The import, the call, and the most triple loops' time that it should take.
 FIRST_CALLS = {
     "each": ("spectral", "each(Run(1, 1, [1]), a)", 5),
