@@ -19,6 +19,7 @@ from numkern._simd.views import (
     Matrix,
     reshape,
     restride,
+    scratch,
     sized,
 )
 from numkern._simd.workspace import LINE, aligned
@@ -47,13 +48,15 @@ class Sums(NamedTuple):
 
 #: The rows of a tile whose few terms the compiler still unrolls.
 _UNROLLED = 5
+#: The most entries of a block that are worth keeping in registers.
+_HELD = 64
 
 
 class Slots(NamedTuple):
     """Where one task sums the blocks of a row of S before they go to their places.
 
     In S the rows of a block straddle cache lines, and each ends in a register that is mostly empty. A slot
-    has aligned rows, and holds the last few columns transposed where that takes fewer registers.
+    holds the block's transpose in aligned rows, with its last few columns turned back to save registers.
     """
 
     memory: DenseVector
@@ -64,7 +67,7 @@ class Slots(NamedTuple):
 
 
 def _cut(size: int) -> tuple[int, int, int, int]:
-    """A block's size, its columns that are not transposed, and the room for a row of either part."""
+    """A block's size, the columns that a slot does not turn, and the room for a row of either part."""
     edge = size % WIDTH
     main = size - edge if size > WIDTH and edge * whole_registers(size) < size * WIDTH else size
     return size, main, whole_registers(main), whole_registers(size)
@@ -143,6 +146,18 @@ def _fetch_cells(where: Structure, cells: DenseStack, h: DenseMatrix, at: int) -
     fetch(cells[near], 2 * cells[near].size)
 
 
+@kernel(inline=True)
+def _held(block: DenseMatrix, stack: DenseVector) -> DenseMatrix:
+    """A small block as a copy on the stack, which no store can change, so that it stays in registers."""
+    if block.size > _HELD:
+        return block
+    copy = reshape(stack, block.shape)
+    for i in range(len(block)):
+        for j in range(block.shape[1]):
+            copy[i, j] = block[i, j]
+    return copy
+
+
 @functools.cache
 def reducing(rows: int, e_size: int, f_size: int) -> Any:
     cut, room, f_row = _cut(f_size), _room(f_size), tiles_for(1, f_size)
@@ -176,24 +191,24 @@ def reducing(rows: int, e_size: int, f_size: int) -> Any:
                 fetch(kind.f[later], rows * f_size)
                 fetch(b[later:], 1)
                 f = reshape(kind.f[r], (rows, f_size))
-                _add(sums[0], weighed(f, weight, r, spare), f, ADD, cut, tiles)
+                _add(sums[0], f, weighed(f, weight, r, spare), ADD, cut, tiles)
                 product(right, weighed(reshape(b[r], (rows, 1)), weight, r, spare).T, f, ADD, f_row)
             for j in range(f_size):
                 out.diagonal[i, j] = _diagonal(sums[0], j, cut)[0]
             for at in range(where.f_cell_starts[i], where.f_cell_starts[i + 1]):
                 _fetch_cells(where, cells, h, at)
                 cell = where.f_cells[at]
-                p, z = where.cell_e[cell], cells[cell]
+                p, z = where.cell_e[cell], _held(cells[cell], scratch(1, _HELD, np.float64)[0])
                 product(right, as_row(h[p], e_size), z, SUBTRACT, f_row)
                 for other in range(cell, where.e_cell_starts[p + 1]):
                     j = where.cell_f[other]
                     if slots.of_block[j] < 0:
                         _open(slots, sums, used, j)
                         used += 1
-                    _add(sums[slots.of_block[j]], z, cells[other], SUBTRACT, cut, tiles)
+                    _add(sums[slots.of_block[j]], cells[other], z, SUBTRACT, cut, tiles)
             for slot in range(used):
                 j = slots.blocks[slot]
-                _unpack(block_at(layout, s, where.positions[i], where.positions[j]), sums[slot], cut)
+                _unpack(block_at(layout, s, where.positions[i], where.positions[j]).T, sums[slot], cut)
                 slots.of_block[j] = -1
 
     return reduce
