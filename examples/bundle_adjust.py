@@ -3,7 +3,7 @@
     python examples/bundle_adjust.py [problem.txt[.gz|.bz2]] [--huber PIXELS] [--shared-lens] [--cameras N]
 
 The file is in the format of "Bundle Adjustment in the Large" (Agarwal, Snavely, Seitz and Szeliski).
-Without one, the script makes a scene of its own.
+Without one, the script makes a scene of its own. Every step has the same bits on every CPU.
 """
 
 import argparse
@@ -17,8 +17,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+import numkern
 from numkern.schur import SchurEliminator
-from numkern.smallblas import matmul, matvec
 
 
 class Scene(NamedTuple):
@@ -66,7 +66,7 @@ def make_scene(cameras: int = 20, points: int = 2000, seed: int = 0) -> Scene:
     corner = np.clip(place[np.arange(points) % cameras] - 1, 0, np.maximum(place.max(axis=0) - 2, 0))
     near = corner @ [[columns], [1]] + (columns * np.arange(3)[:, None] + np.arange(3)).ravel()
     chosen = np.argsort(rng.random(near.shape) + (near >= cameras), kind="stable")[:, :5]
-    seen_by, middle = np.take_along_axis(near, chosen, 1).ravel(), place.mean(axis=0)
+    seen_by, middle = np.take_along_axis(near, chosen, 1).ravel(), place.max(axis=0) / 2
     centres = np.c_[place - middle, np.full(cameras, 4.0)] + noise(0.2, cameras, 3)
     turns, lenses = noise(0.15, cameras, 3), np.tile([500.0, 0.0, 0.0], (cameras, 1))
     ground = np.c_[corner + 1 - middle, np.zeros(points)] + noise(0.6, points, 3)
@@ -78,40 +78,61 @@ def make_scene(cameras: int = 20, points: int = 2000, seed: int = 0) -> Scene:
     )
 
 
-def aimed(turns: np.ndarray, centres: np.ndarray, lenses: np.ndarray) -> np.ndarray:
-    k = cross_matrices(turns)
-    angle = np.linalg.norm(turns, axis=1)[:, None, None]
-    rotation = np.eye(3) + np.sinc(angle / np.pi) * k + np.sinc(angle / (2 * np.pi)) ** 2 / 2 * matmul(k, k)
-    return np.c_[turns, -matvec(rotation, centres), lenses]
+def crossing(v: np.ndarray) -> np.ndarray:
+    """The matrix that takes the cross product with `v`."""
+    return np.array([[0.0, -v[2], v[1]], [v[2], 0.0, -v[0]], [-v[1], v[0], 0.0]])
 
 
-def cross_matrices(v: np.ndarray) -> np.ndarray:
-    return np.cross(np.eye(3), v[:, None])
+def rotation_of(turn: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Rodrigues's rotation, and the small turn that follows it for a change of the rotation vector."""
+    square = np.maximum(turn @ turn, 1e-200)
+    half = np.sqrt(square) / 2
+    ratio = np.sin(half) / half
+    sinc, versine = ratio * np.cos(half), ratio * ratio / 2
+    k = crossing(turn)
+    twice = np.outer(turn, turn) - square * np.eye(3)
+    return np.eye(3) + sinc * k + versine * twice, np.eye(3) + versine * k + (1 - sinc) / square * twice
 
 
-def linearise(scene: Scene) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The residuals, and their derivatives by point and by camera."""
-    k = cross_matrices(scene.cameras[:, :3])
-    angle = np.linalg.norm(scene.cameras[:, :3], axis=1)[:, None, None]
-    sinc, versine = np.sinc(angle / np.pi), np.sinc(angle / (2 * np.pi)) ** 2 / 2
-    rotation = (np.eye(3) + sinc * k + versine * matmul(k, k))[scene.camera_index]
-    turning = np.eye(3) + versine * k + (1 - sinc) / np.maximum(angle**2, 1e-300) * matmul(k, k)
-    cameras = scene.cameras[scene.camera_index]
-    focal, k1, k2 = cameras[:, 6:].T[..., None]
+@numkern.vectorize("(3),(3),(3)->(9)")
+def aimed(turn: np.ndarray, centre: np.ndarray, lens: np.ndarray) -> np.ndarray:
+    """The camera that stands at `centre`."""
+    return np.concatenate([turn, -(rotation_of(turn)[0] @ centre), lens])
 
-    rotated = matvec(rotation, scene.points[scene.point_index])
-    moved = rotated + cameras[:, 3:6]
-    p = -moved[:, :2] / moved[:, 2:]
-    r2 = (p**2).sum(axis=1, keepdims=True)
+
+@numkern.vectorize("(9),(3),(2)->(2),(2,3),(2,9)")
+def observe(camera: np.ndarray, point: np.ndarray, observed: np.ndarray) -> tuple[np.ndarray, ...]:
+    """One observation's residual, and its derivatives by the point and by the camera."""
+    rotation, turning = rotation_of(camera[:3])
+    focal, k1, k2 = camera[6], camera[7], camera[8]
+    rotated = rotation @ point
+    moved = rotated + camera[3:6]
+    nearness = -1 / moved[2]
+    p = nearness * moved[:2]
+    r2 = p @ p
     radial = 1 + r2 * (k1 + k2 * r2)
 
-    by_p = (focal * radial)[..., None] * np.eye(2) + (2 * focal * (k1 + 2 * k2 * r2) * p)[..., None] * p[
-        :, None
-    ]
-    by_moved = np.dstack([by_p, matvec(by_p, p)]) / -moved[:, 2, None, None]
-    by_turn = matmul(matmul(by_moved, -cross_matrices(rotated)), turning[scene.camera_index])
-    by_camera = np.dstack([by_turn, by_moved, radial * p, focal * r2 * p, focal * r2**2 * p])
-    return focal * radial * p - scene.observed, matmul(by_moved, rotation), by_camera
+    by_p = focal * (radial * np.eye(2) + 2 * (k1 + 2 * k2 * r2) * np.outer(p, p))
+    by_moved = nearness * np.concatenate([by_p, (by_p @ p)[:, None]], axis=1)
+    by_turn = by_moved @ crossing(-rotated) @ turning
+    by_lens = np.outer(p, np.array([radial, focal * r2, focal * r2 * r2]))
+    by_camera = np.concatenate([by_turn, by_moved, by_lens], axis=1)
+    return focal * radial * p - observed, by_moved @ rotation, by_camera
+
+
+@numkern.vectorize("(2),(2,3),(3),(2,9),(9)->()")
+def foreseen(
+    residual: np.ndarray, by_point: np.ndarray, y: np.ndarray, by_camera: np.ndarray, z: np.ndarray
+) -> np.ndarray:
+    """How much a step lowers half the square of one residual, if that is linear."""
+    change = by_point @ y + by_camera @ z
+    return -(change @ (residual + change / 2))
+
+
+def linearise(scene: Scene, threads: int | None = None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The residuals, and their derivatives by point and by camera."""
+    cameras, points = scene.cameras.take(scene.camera_index, 0), scene.points.take(scene.point_index, 0)
+    return observe(cameras, points, scene.observed, threads=threads)
 
 
 def total(values: np.ndarray) -> float:
@@ -119,13 +140,9 @@ def total(values: np.ndarray) -> float:
     return values.cumsum()[-1]
 
 
-def squared(rows: np.ndarray) -> np.ndarray:
-    return rows[:, 0] * rows[:, 0] + rows[:, 1] * rows[:, 1]
-
-
 def loss(residuals: np.ndarray, huber: float | None) -> tuple[float, np.ndarray | None]:
     """The cost, and the weights under which squares have its slope. Beyond `huber` pixels it is linear."""
-    squares = squared(residuals)
+    squares = residuals[:, 0] * residuals[:, 0] + residuals[:, 1] * residuals[:, 1]
     if huber is None:
         return total(squares) / 2, None
     weight = huber / np.maximum(np.sqrt(squares), huber)
@@ -145,7 +162,7 @@ def adjust(
     if shared_lens:
         lens = np.tile(np.median(scene.cameras[:, 6:], axis=0), (len(scene.cameras), 1))
         scene = scene._replace(cameras=np.c_[scene.cameras[:, :6], lens])
-    residuals, e, f = linearise(scene)
+    residuals, e, f = linearise(scene, threads)
     (cost, weight), damping, growth = loss(residuals, huber), 1e-4, 2.0
     yield cost, scene
     for _ in range(steps):
@@ -155,18 +172,14 @@ def adjust(
         y, z = eliminator.solve(e, kinds, -residuals, damping_e, damping_f, weight=weight, threads=threads)
         z = np.c_[z[0], z[1].repeat(len(z[0]), axis=0)] if shared_lens else z[0]
 
-        model = (
-            residuals
-            + matvec(e, y.take(point, 0), threads=threads)
-            + matvec(f, z.take(camera, 0), threads=threads)
-        )
-        promised = total((squared(residuals) - squared(model)) * (1 if weight is None else weight)) / 2
+        falls = foreseen(residuals, e, y.take(point, 0), f, z.take(camera, 0), threads=threads)
+        promised = total(falls if weight is None else weight * falls)
         trial = scene._replace(points=scene.points.copy(), cameras=scene.cameras.copy())
         trial.points[: len(y)] += y  # a file may end with points and cameras that no observation names
         trial.cameras[: len(z)] += z
         if shared_lens:
             trial.cameras[:, 6:] = trial.cameras[0, 6:]
-        linearised = linearise(trial)
+        linearised = linearise(trial, threads)
         trial_cost, trial_weight = loss(linearised[0], huber)
         fall = cost - trial_cost
         if fall > 0:  # Nielsen's rule for the damping
