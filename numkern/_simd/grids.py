@@ -27,6 +27,7 @@ from numkern._simd.storage import Cells, Memory, Renumbered, on_heap
 from numkern._simd.tracing import (
     all_of,
     any_lane,
+    current,
     is_traced,
     lane_numbers,
     negated,
@@ -36,6 +37,7 @@ from numkern._simd.tracing import (
     traced,
     width_of,
 )
+from numkern._simd.views import stack_bytes
 from numkern._simd.workspace import padded
 
 _DOUBLE = np.dtype(np.float64)
@@ -79,6 +81,15 @@ class Grid:
             pointer, _DOUBLE, plane if is_complex(like) else None, width_of(like), blocked=blocked
         )
         return cls(memory, shape, strides)
+
+    @classmethod
+    def on_stack(cls, shape: Sequence[int], like: Number) -> "Grid":
+        """Of constant shape, for a loop that is not to unroll."""
+        plane, *strides = packed_strides((1, *shape), 8 * max(1, width_of(like)))
+        pointer = stack_bytes(current().builder, plane * (1 + is_complex(like)))
+        return cls(
+            Memory(pointer, _DOUBLE, plane if is_complex(like) else None, width_of(like)), shape, strides
+        )
 
     def new(self, *shape: Any, real: bool = False) -> "Grid":
         """An empty grid of the same kind."""

@@ -11,7 +11,7 @@ from numkern._runtime.stacks.loops import as_grid, rooms
 from numkern._runtime.stacks.operation import Operation
 from numkern._simd.complexes import Complex, each_part, is_complex, parts
 from numkern._simd.flow import Variable, when
-from numkern._simd.grids import Grid
+from numkern._simd.grids import Grid, all_indices
 from numkern._simd.tracing import all_of, any_lane, is_traced, opaque, select, traced, width_of
 from numkern._vectorize.elementwise import as_number, evaluate
 
@@ -25,8 +25,6 @@ class Step(NamedTuple):
     operation: Operation
     #: Of each input: its shape, and whether it is complex.
     operands: tuple[tuple[tuple[int, ...], bool], ...]
-    #: The shape of each result.
-    results: tuple[tuple[int, ...], ...]
     unrolled: bool
     #: Whether its failure fails the whole item.
     raising: bool
@@ -106,7 +104,7 @@ def _is_finite(values: Iterable[Any]) -> Any:
 
 
 class Replay:
-    """Traces nodes in their order. An input is read where it is first needed."""
+    """Traces nodes in their order. An input or a step's result is read where it is first needed."""
 
     def __init__(
         self, recorded: Recorded, read: Callable[[int, tuple[int, ...]], Any], earlier: Any = None
@@ -131,19 +129,23 @@ class Replay:
             elif name == "step":
                 found = self._step(detail, list(map(self._value, operands)))
             elif name == "result":
-                found = self._values[operands[0]][detail[0]][detail[1]]
+                grids, sound = self._values[operands[0]]
+                found = each_part(lambda part: select(sound, part, math.nan), grids[detail[0]][detail[1]])
             else:
                 found = evaluate(name, detail, *map(self._value, operands))
             self._values[number] = found
         return self._values[number]
 
-    def _step(self, step: Step, values: list[Any]) -> list[dict[Any, Any]]:
-        shapes = [x if step.unrolled else list(map(opaque, x)) for x, _ in step.operands]
-        work = rooms(step.operation, shapes, [paired for _, paired in step.operands], width_of(*values))
+    def _step(self, step: Step, values: list[Any]) -> tuple[list[Grid], Any]:
+        """Its results, and where they are sound."""
         given = iter(values)
-        for grid, (shape, _) in zip(work, step.operands):
-            for index in itertools.product(*map(range, shape)):
-                grid[index] = as_number(next(given))
+        operands = [[as_number(next(given)) for _ in range(math.prod(shape))] for shape, _ in step.operands]
+        shapes = [x if step.unrolled else list(map(opaque, x)) for x, _ in step.operands]
+        widths = [width_of(0, *(entries if step.operation.only_reads else values)) for entries in operands]
+        work = rooms(step.operation, shapes, [paired for _, paired in step.operands], widths)
+        for grid, (shape, _), entries in zip(work, step.operands, operands):
+            for index, entry in zip(all_indices(shape), entries):
+                grid[index] = entry
         prepared = step.operation.prepare(work[0])
         results, computed = step.operation.compute(*work)
         sound = all_of([prepared, computed])
@@ -152,18 +154,11 @@ class Replay:
             with when(any_lane(~sound), likely=False):
                 finite.value = _is_finite(values)
             self._verdicts.append((sound, finite.value))
-        grids = list(map(as_grid, results))
-        return [
-            {
-                index: each_part(lambda part: select(sound, part, math.nan), grid[index])
-                for index in itertools.product(*map(range, shape))
-            }
-            for grid, shape in zip(grids, step.results)
-        ]
+        return list(map(as_grid, results)), sound
 
     def run(self, numbers: Iterable[int]) -> None:
         for number in numbers:
-            if self._recorded.nodes[number].name != "input":
+            if self._recorded.nodes[number].name not in ("input", "result"):
                 self._value(number)
 
     def finish(self, outputs: Sequence[Grid]) -> Any:

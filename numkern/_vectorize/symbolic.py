@@ -228,8 +228,7 @@ class Symbolic(NDArrayOperatorsMixin):
             )
         unrolled = not operation.can_fail or (call.filled and call.fits(operation.unrolled))
         given = tuple((tuple(x.shape), x.dtype.kind == "c") for x in described)
-        made_shapes = tuple(operation.shape_of(core, measures.sizes) for core in operation.outputs)
-        step = Step(operation, given, made_shapes, unrolled, raising)
+        step = Step(operation, given, unrolled, raising)
         dtypes = operation.output_dtypes(tuple(DTYPES[widest(x, symbolic(0.0))] for x in operands))
         shapes = measures.output_shapes(operation)
         results = [Symbolic(np.zeros(shape, INT64), kind_of(dtype)) for shape, dtype in zip(shapes, dtypes)]

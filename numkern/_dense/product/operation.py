@@ -17,10 +17,12 @@ from numkern._simd.bridge import call, heed_interrupts
 from numkern._simd.flow import first_of, panels, span
 from numkern._simd.gathering import Layout
 from numkern._simd.grids import Grid
-from numkern._simd.tracing import all_of, any_of, larger, select
+from numkern._simd.tracing import all_of, any_of, larger, opaque, select
 
 #: The items of an operand that are converted to float64 at once, and its fewest rows or columns.
 _STAGED, _FEWEST_STAGED = 1 << 18, 128
+#: The most terms of a product that a formula writes out. Longer code would outrun the CPU's decoder.
+_STRAIGHT = 120
 
 
 def _is_readable(x: Grid) -> bool:
@@ -62,7 +64,7 @@ class Product(Operation):
     widens: bool = False
     #: Of the second input.
     name: str = "b"
-    can_fail = False
+    can_fail, only_reads = False, True
 
     @property
     def signature(self) -> str:
@@ -131,8 +133,14 @@ class Product(Operation):
     def compute(self, a: Grid, b: Grid) -> tuple[list[Any], bool]:
         """For a formula that has this product among its steps."""
         left, right = a.row if self.left == "k" else a, b.column if self.right == "k" else b
-        c = Grid.empty((left.shape[0], right.shape[1]), a.like * b.like)
-        dots(c, left, right, ASSIGN)
+        (m, k), n, like = left.shape, right.shape[1], a.like * b.like
+        if m < 3 or m * k * n <= _STRAIGHT:
+            dots(c := Grid.empty((m, n), like), left, right, ASSIGN)
+        else:
+            c, rows = Grid.on_stack((m, n), like), Grid.on_stack((m, k), left.like)
+            rows[()] = left
+            for i in span(opaque(m)):
+                dots(c[i].row, rows[i].row, right, ASSIGN)
         return [c[0 if self.left == "k" else slice(None), 0 if self.right == "k" else slice(None)]], True
 
 

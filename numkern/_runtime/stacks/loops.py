@@ -64,11 +64,15 @@ class Run(NamedTuple):
 
 
 def rooms(
-    operation: "Operation", shapes: Sequence[Any], paired: Sequence[bool], width: int, blocked: bool = False
+    operation: "Operation",
+    shapes: Sequence[Any],
+    paired: Sequence[bool],
+    widths: Sequence[int],
+    blocked: bool = False,
 ) -> list[Grid]:
     """Work grids for operands of these shapes, of which some may be complex."""
     made = []
-    for i, shape in enumerate(shapes):
+    for i, (shape, width) in enumerate(zip(shapes, widths)):
         words = 1 + (paired[i] if operation.keeps_real(i) else any(paired))
         turned = operation.by_columns and i == 0
         room = Grid.empty(
@@ -80,7 +84,7 @@ def rooms(
 
 def _rooms(operation: "Operation", stacks: Sequence[Stack], width: int, blocked: bool = False) -> list[Grid]:
     read = [stack.first for stack in stacks[: len(operation.inputs) + operation.accumulates]]
-    return rooms(operation, [x.shape for x in read], [x.paired for x in read], width, blocked)
+    return rooms(operation, [x.shape for x in read], [x.paired for x in read], [width] * len(read), blocked)
 
 
 def as_grid(result: Any) -> Grid:

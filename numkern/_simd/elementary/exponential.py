@@ -5,8 +5,10 @@ from fractions import Fraction
 from typing import Any
 
 from numkern._simd.elementary.series import LN2, exact_product, ordered_sum, polynomial, quotient, words
+from numkern._simd.flow import Variable, when
 from numkern._simd.powers import exponent_of, power_of_two
 from numkern._simd.tracing import (
+    any_lane,
     copysign,
     floor,
     fma,
@@ -83,8 +85,10 @@ def _split(x: Any) -> tuple[Any, Any]:
 
 
 def _or_special(x: Any, logarithm: Any) -> Any:
-    special = select(x == 0.0, -math.inf, select(x < 0.0, math.nan, x))
-    return select((x > 0.0) & (x < math.inf), logarithm, special)
+    result, ordinary = Variable(logarithm), (x > 0.0) & (x < math.inf)
+    with when(any_lane(~ordinary), likely=False):
+        result.value = select(ordinary, logarithm, select(x == 0.0, -math.inf, select(x < 0.0, math.nan, x)))
+    return result.value
 
 
 def _log(x: Any, addition: Any = None) -> Any:
