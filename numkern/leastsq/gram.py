@@ -16,7 +16,7 @@ from numkern._simd.views import AnyMatrix, Matrix, View
 from numkern._simd.workspace import LINE
 from numkern.leastsq.sources.opening import paired
 from numkern.leastsq.summing.chunks import as_columns, columns
-from numkern.leastsq.summing.in_order import add_outer_products
+from numkern.leastsq.summing.in_order import update_columns
 
 _CONVERTED_AT_ONCE = 1 << 20
 _FEWEST_COLUMNS = 48
@@ -58,9 +58,7 @@ def _check_and_halve(gram: Matrix, cross: Matrix, design: Matrix, target: Matrix
 
 @kernel
 def _accumulate(gram: Matrix, cross: Matrix, design: Matrix, target: Matrix) -> None:
-    add_outer_products(
-        gram, cross, design, target, _check_and_halve(gram, cross, design, target), 0, len(gram)
-    )
+    update_columns(gram, cross, design, target, _check_and_halve(gram, cross, design, target), 0, len(gram))
 
 
 def _shared(arrays: tuple[Array, ...], nanoseconds: float, threads: int | None) -> None:
@@ -69,7 +67,7 @@ def _shared(arrays: tuple[Array, ...], nanoseconds: float, threads: int | None) 
     workers = max(1, min(team(threads, nanoseconds), m // _FEWEST_COLUMNS))
     cuts = [int(m * (i / workers) ** (0.5 if halved else 1)) // LINE * LINE for i in range(workers)] + [m]
     spread(
-        lambda i, j: add_outer_products(*arrays, halved, cuts[i], cuts[j]),
+        lambda i, j: update_columns(*arrays, halved, cuts[i], cuts[j]),
         workers,
         nanoseconds,
         workers,

@@ -115,7 +115,7 @@ def _refusal(error: float, sums: Sums, unshifted: Array, ridge: float) -> Precis
 
 def solve_sums(sums: Sums, request: Request, first_pass: bool = False) -> Fit:
     """A `first_pass` refuses all but a system of full rank whose error is `GOOD_ENOUGH`."""
-    (ridge, cut, threads), (m, n), node = request, sums.unknowns, sums.node
+    (ridge, cut, threads), (m, n), node, noise = request, sums.unknowns, sums.node, sums.noise
     norms, unshifted = _measured(sums, ridge)
     exact, tolerance = sums.summation == DOUBLE_DOUBLE, GOOD_ENOUGH if first_pass else TOLERANCE
 
@@ -123,7 +123,7 @@ def solve_sums(sums: Sums, request: Request, first_pass: bool = False) -> Fit:
     if not exact and n:
         x, rank, trace = try_full_rank(node[0], node[0, :n, n:], norms, ridge, m, threads)
         if trace * cut * cut < 1:  # no scaled pivot is below 1 / trace
-            found, error = Unknowns(x, rank, 0.0), 2 * sums.noise * trace
+            found, error = Unknowns(x, rank, 0.0), 2 * noise * trace
     if not error <= tolerance and not first_pass:
         may_cut = exact and unshifted.min(initial=1.0) >= _FAR_ORIGIN
         for cut in request.rcond, *(coarser for coarser in CUTS if may_cut and coarser > request.rcond):
@@ -136,7 +136,7 @@ def solve_sums(sums: Sums, request: Request, first_pass: bool = False) -> Fit:
         raise _refusal(error, sums, unshifted, ridge)
 
     totals = np.empty((3, found.x.shape[2]))
-    if not conclude(node, found.x, sums.origin, norms, ridge, sums.noise, totals):
+    if not conclude(node, found.x, sums.origin, norms, ridge, noise, totals):
         raise FactorError("the solution overflows: rescale the design or the target")
     if cut and found.rank < n:  # the normal equations of the dropped columns do not hold
         squared_errors(node, found.x, totals[RSS])

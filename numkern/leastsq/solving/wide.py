@@ -5,6 +5,7 @@ digits, pivoted Cholesky in double-double gives D = LQ with orthonormal rows in 
 norm of t, and t solves the same problem for the design L, which is not wide.
 """
 
+import functools
 import math
 from collections.abc import Callable
 from typing import NamedTuple
@@ -13,8 +14,11 @@ import numpy as np
 
 from numkern._compile.decorators import kernel
 from numkern._dense.arrays import add_column_squares, column_norms, column_sums, product
+from numkern._dense.product.matrices import TERM_COST, multiply_fused
+from numkern._dense.product.tiled import ASSIGN
 from numkern._runtime.inputs import FLOAT64, Array
 from numkern._runtime.pseudorandom import scattered
+from numkern._runtime.threads import spread
 from numkern._simd.lanes import sqrt
 from numkern._simd.views import Matrix, Vector
 from numkern.leastsq.solving.full_rank import try_full_rank
@@ -42,7 +46,7 @@ _LOWEST, _HIGHEST = 2.0**-400, 2.0**400
 _FEW_COLUMNS = 100
 #: A row depends on others if they explain each of its entries to within this part of the column's norm.
 _EXPLAINED = 2.0**-26
-_COLUMNS_AT_ONCE = 512
+_COLUMNS_AT_ONCE, _CACHED = 512, 1 << 16
 
 
 @kernel(inline=True)
@@ -51,10 +55,19 @@ def _is_moderate(squares: float) -> bool:
 
 
 @kernel
-def _spread(design: Matrix, x: Matrix, target: Matrix, penalty: Vector) -> float:
+def _combine_rows(design: Matrix, z: Matrix, x: Matrix, squares: Vector, start: int, stop: int) -> None:
+    """Part of x = Dᵀz, and the squared norms of those columns while they are in cache."""
+    step = max(_COLUMNS_AT_ONCE, _CACHED // len(design) & -_COLUMNS_AT_ONCE)
+    for j in range(start, stop, step):
+        some = design[:, j : min(j + step, stop)]
+        multiply_fused(x[j : j + some.shape[1]], some.T, z, ASSIGN)
+        add_column_squares(some, squares[j:])
+
+
+@kernel
+def _magnification(squares: Vector, x: Matrix, target: Matrix, penalty: Vector) -> float:
     """The most by which an error relative to √(‖x‖² + penalty) grows when the column norms S measure it."""
-    squares, largest, worst = np.zeros(len(x)), 0.0, 0.0
-    add_column_squares(design, squares)
+    largest = worst = 0.0
     for j in range(len(x)):
         largest = max(largest, squares[j])
     for t in range(x.shape[1]):
@@ -104,9 +117,11 @@ def _in_float64(
         totals = column_sums(z)
         offset = totals[:p] / totals[p]
         z = z[:, :p] - z[:, p:] * offset
-    x = product(design.T, z, threads)
+    x, squares = np.empty((m, p)), np.zeros(m)
+    combine = functools.partial(_combine_rows, design, z, x, squares)
+    spread(combine, m, (0.5 + TERM_COST * p) * design.size, threads, _COLUMNS_AT_ONCE)
     penalty = column_sums(ridge / weight[:, None] * z * z) if ridge else np.zeros(p)
-    error = 2 * sums.noise * trace * max(1.0, _spread(design, x, target, penalty))
+    error = 2 * sums.noise * trace * max(1.0, _magnification(squares, x, target, penalty))
     if not error <= GOOD_ENOUGH:
         return None
     return Solution(x, first + offset, m + intercept if ridge else n, ridge * penalty, error)

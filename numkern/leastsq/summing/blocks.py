@@ -12,7 +12,6 @@ import numpy as np
 
 from numkern._compile.decorators import kernel
 from numkern._simd.across import any_lane
-from numkern._simd.copying import copy
 from numkern._simd.formulas import formula
 from numkern._simd.lanes import Lanes, Shape, full, lane_numbers, select, sqrt
 from numkern._simd.lookahead import fetch_more
@@ -146,13 +145,15 @@ def add_pairwise(
 
 
 @kernel
-def add_in_order(panels: DenseMatrix, count: int, counted: int, node: DenseStack, rows: DenseMatrix) -> None:
-    """Continue the node's running sums. `rows` is room for the block as one matrix."""
+def add_in_order(panels: DenseMatrix, count: int, counted: int, node: DenseStack) -> None:
+    """Continue the node's running sums, by the product that `accumulate` uses."""
     n, width = node.shape[1] + SQUARES, node.shape[2]
     _add_column_sums(panels[0], count, counted, node, node)
     for j in range(0, width, PANEL):
-        copy(rows[:count, j : j + PANEL], columns_from(panels[0], j)[:count, : width - j])
-    add_outer_products(node[0, :n, :n], node[0, :n, n:], rows[:count, :n], rows[:count, n:], n > PANEL, 0, n)
+        right = columns_from(panels[0], j)[:count, : width - j]
+        for i in range(0, min(n, j + PANEL), PANEL):
+            left = columns_from(panels[0], i)[:count, : n - i]
+            add_outer_products(node[0, i : i + left.shape[1], j : j + PANEL], left, right)
 
 
 @formula

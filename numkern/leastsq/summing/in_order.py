@@ -15,6 +15,12 @@ _CACHED = 1 << 15
 _BYTES_AHEAD = 2048
 
 
+@kernel(inline=True)
+def add_outer_products(sums: Matrix, left: Matrix, right: Matrix) -> None:
+    """Add ``outer(left[k], right[k])`` for each k in turn."""
+    multiply_unfused(sums, left.T, right, CONTINUE)
+
+
 @kernel(lazy=True)
 def _one_column(gram: Matrix, cross: Matrix, design: Matrix, target: Matrix) -> None:
     """Each row waits for the adder, so both sums go through it side by side."""
@@ -39,7 +45,7 @@ def _mirror(gram: Matrix, start: int, stop: int) -> None:
 
 
 @kernel
-def add_outer_products(
+def update_columns(
     gram: Matrix, cross: Matrix, design: Matrix, target: Matrix, halved: bool, start: int, stop: int
 ) -> None:
     """Columns `start` to `stop` of `gram`, with their mirror image if `halved`, and those rows of `cross`."""
@@ -54,9 +60,9 @@ def add_outer_products(
         rows = design[row : row + step]
         own = rows[:, start:stop]
         top = start if halved else len(gram)
-        multiply_unfused(strip[:top], rows[:, :top].T, own, CONTINUE)
+        add_outer_products(strip[:top], rows[:, :top], own)
         if halved:
             _add_triangle(strip[start:stop], own)
-        multiply_unfused(cross[start:stop].T, target[row : row + step].T, own, CONTINUE)
+        add_outer_products(cross[start:stop].T, target[row : row + step], own)
     if halved:
         _mirror(gram, start, stop)

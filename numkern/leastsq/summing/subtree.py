@@ -54,13 +54,11 @@ def _scale(
         prepare(panels, width, m, gates, roots, origin, False)
 
 
-def work_size(node: tuple[int, ...], blocks: int, summation: str) -> int:
+def work_size(node: tuple[int, ...], blocks: int) -> int:
     """The doubles of workspace for a tree of `blocks` blocks, whose nodes have the given shape."""
     words, rows, width = node
     panels = (width // PANEL + 2) * (words * PANEL_SIZE + PANEL)
-    return (
-        8 + panels + (BLOCK * width if summation == ROW else (blocks - 1).bit_length() * words * rows * width)
-    )
+    return 8 + panels + (blocks - 1).bit_length() * words * rows * width
 
 
 @functools.cache
@@ -124,7 +122,7 @@ def tree_kernel(summation: str) -> Any:
             if exact:
                 add_exactly(panels, count, counted, earlier, node, roots)
             elif in_order:
-                add_in_order(panels, count, counted, node, reshape(stack, (BLOCK, width)))
+                add_in_order(panels, count, counted, node)
             else:
                 add_pairwise(panels, count, counted, earlier, node, ahead)
         finite = True

@@ -76,7 +76,7 @@ class Summer:
         self, chunk: Chunk, origin: Array, first: tuple[int, int], running: Array | None = None
     ) -> Array:
         """The node of a complete subtree or a whole stream. `first` numbers its first row for refusals."""
-        size = work_size(self.shape, -(-len(chunk.design) // BLOCK), self.summation)
+        size = work_size(self.shape, 1 if self.summation == ROW else -(-len(chunk.design) // BLOCK))
         try:
             work = self._spare_work.pop()
         except IndexError:
