@@ -2,7 +2,7 @@ import numpy as np
 import scipy.linalg
 
 from bench.table import add, lazy, optional
-from numkern import hessenberg
+from numkern import hessenberg, linalg
 from tests.lapack import dhsein
 
 
@@ -59,6 +59,34 @@ def _response(rng, n):
     return lambda: hessenberg.frequency_response(a, b, c, 0, s, threads=1), lazy(slicot), partial_fractions
 
 
+def _stop_band(rng, masses, dense):
+    """Every point needs a second try."""
+    one, n, s = np.eye(masses), 2 * masses, 1j * np.logspace(1, 3, 20)
+    springs = np.eye(masses, k=1) + np.eye(masses, k=-1) - 2 * one
+    q, identity = np.linalg.qr(rng.normal(size=(n, n)))[0] if dense else np.eye(n), np.eye(n)
+    a, b, c = q @ np.block([[0 * one, one], [springs, -0.01 * one]]) @ q.T, q[:, masses], q[:, masses - 1]
+    return (
+        lambda: hessenberg.frequency_response(a, b, c, 0, s, threads=1),
+        lambda: [c @ np.linalg.solve(point * identity - a, b) for point in s],
+    )
+
+
+def _like_numpy(rng, name, shape):
+    a, ours, theirs = rng.normal(size=shape), getattr(linalg, name), getattr(np.linalg, name)
+    return lambda: ours(a, threads=1), lambda: theirs(a)
+
+
+def _ten_vectors(rng, n):
+    a = rng.normal(size=(n, n))
+
+    def ours():
+        reduction = hessenberg.reduce(a, threads=1)
+        values = np.sort(hessenberg.eigenvalues(reduction, threads=1))
+        return hessenberg.eigenvectors(reduction, values[-10:], threads=1)
+
+    return ours, lambda: np.linalg.eig(a)
+
+
 def _reduce(rng, n):
     a = rng.normal(size=(n, n))
     return lambda: hessenberg.reduce(a, threads=1), lambda: scipy.linalg.hessenberg(
@@ -91,6 +119,16 @@ for n in 50, 200, 1000:
         targets=targets,
         flops=4000 * n * n + 14 * n**3 / 3,
     )
+for masses, dense in (8, False), (100, False), (100, True):
+    name = f"20 frequencies in the stop band, {'dense' if dense else 'banded'}, n = {2 * masses}"
+    add("hessenberg", name, _stop_band, masses, dense, targets={"a loop of np.linalg.solve": 1})
+for name in "eigvals", "eig":
+    for n in 50, 200, 500, 1000:
+        add("hessenberg", f"{name}, n = {n}", _like_numpy, name, (n, n), targets={"NumPy": 1.5})
+    for n in 3, 10:
+        add("hessenberg", f"{name}, 1,000 of {n}x{n}", _like_numpy, name, (1000, n, n), targets={"NumPy": 1})
+for n in 50, 200, 500, 1000:
+    add("hessenberg", f"eigenvalues and ten vectors, n = {n}", _ten_vectors, n, targets={"np.linalg.eig": 2})
 for n in 200, 601, 2000:
     add(
         "hessenberg",

@@ -8,13 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from numkern._compile.decorators import jittable, kernel
+from numkern._compile.decorators import by_type, jittable, kernel
 from numkern._dense.product.matrices import TERM_COST, multiply_fused, shared_product
 from numkern._dense.product.tiled import ASSIGN, DEDUCT
 from numkern._runtime.inputs import Array
 from numkern._runtime.threads import is_brief
 from numkern._simd.across import total
-from numkern._simd.copying import copy
 from numkern._simd.exponents import binade
 from numkern._simd.lanes import Shape, fma, full, sqrt
 from numkern._simd.memory import load_whole, store_whole
@@ -103,12 +102,16 @@ def _reflect(block: Any, first: Any, second: Any, work: Any, threads: Any) -> No
 
 
 @jittable()
-def _reduce(matrix: Any, results: Any, work: Any, tall: Any, threads: Any) -> None:
-    """H goes to the first rows of `results`, and Q to the rest. `_dots` reads a few rows past each part."""
-    n, most = len(matrix), min(len(matrix), _PANEL)
-    a, q, vt, zt = results[:n], results[n:], work[:n], work[n : 2 * n]
-    yt, w = work[2 * n : 2 * n + most], work[2 * n + most :]
-    copy(a, matrix)
+def reduction_rows(n: int) -> int:
+    """The rows of the `work` matrix for a reduction of order `n`."""
+    return 3 * n + 2 * min(n, _PANEL) + _DOTS.rows
+
+
+@jittable()
+def _reduce(a: Any, q: Any, work: Any, threads: Any) -> None:
+    n, most = len(a), min(len(a), _PANEL)
+    vt, zt, tall = work[:n], work[n : 2 * n], work[2 * n : 3 * n]
+    yt, w = work[3 * n : 3 * n + most], work[3 * n + most :]
     for k in range(0, n - 2, _PANEL):
         end = min(k + _PANEL, n - 2)
         _reduce_panel(a, k, vt[k:end], yt, zt[k:end], w)
@@ -117,26 +120,39 @@ def _reduce(matrix: Any, results: Any, work: Any, tall: Any, threads: Any) -> No
         shared_product(a[: k + 1, k + 1 :], above, v, DEDUCT, threads)
         shared_product(a[k + 1 :, end:], yt[: end - k, k + 1 :].T, vt[k:end, end:], DEDUCT, threads)
         _reflect(a[k + 1 :, end:], z, v, w, threads)
-    for i in range(n):
+    for i in range(len(q)):
         q[i, i] = 1.0
-    for k in range((n - 3) // _PANEL * _PANEL, -1, -_PANEL):
+    for k in range((len(q) - 3) // _PANEL * _PANEL, -1, -_PANEL):
         end = min(k + _PANEL, n - 2)
         _reflect(q[k + 1 :, k + 1 :], vt[k:end, k + 1 :], zt[k:end, k + 1 :], w, threads)
 
 
 @kernel
-def _reduce_serially(matrix: Matrix, results: Matrix, work: Matrix, tall: Matrix) -> None:
-    _reduce(matrix, results, work, tall, None)
+def _reduce_serially(a: Matrix, q: Matrix, work: Matrix) -> None:
+    _reduce(a, q, work, None)
+
+
+def reduce_in_place(a: Any, q: Any, work: Any, threads: int | None) -> None:
+    """Replace `a` by H, and fill `q` unless it has no rows. Compiled code runs it on one thread.
+
+    `q` and `work` start as zeros. `a` and `work` have dense rows that are padded with zeros to whole
+    cache lines, and a few rows past the end of `a` must be readable.
+    """
+    n = len(a)
+    # One call must be short enough for Ctrl-C, and its largest product too small for another thread.
+    if is_brief(1, _CUBE_COST * n**3) and is_brief(threads, TERM_COST * n * n * _PANEL):
+        _reduce_serially(a, q, work)
+    else:
+        _reduce(a, q, work, threads)
+
+
+by_type(lambda a, q, work, threads: lambda a, q, work, threads: _reduce_serially(a, q, work), reduce_in_place)
 
 
 def hessenberg_form(matrix: Array, threads: int | None) -> tuple[Array, Array]:
     """H and Q of a float64 matrix of moderate scale and at least three rows."""
     n = len(matrix)
-    results, work = aligned_zeros(2 * n, n), aligned_zeros(2 * (n + min(n, _PANEL)), n)
-    tall = np.empty((n, _PANEL))
-    # One call must be short enough for Ctrl-C, and its largest product too small for another thread.
-    if is_brief(1, _CUBE_COST * n**3) and is_brief(threads, TERM_COST * n * n * _PANEL):
-        _reduce_serially(matrix, results, work, tall)
-    else:
-        _reduce(matrix, results, work, tall, threads)
+    results = aligned_zeros(2 * n, n)
+    results[:n] = matrix
+    reduce_in_place(results[:n], results[n:], aligned_zeros(reduction_rows(n), n), threads)
     return results[:n], results[n:]

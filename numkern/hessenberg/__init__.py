@@ -1,4 +1,4 @@
-"""Solves of (A − μI) x = b for many shifts μ, and the eigenvectors and frequency responses they give.
+"""Solves of (A − μI) x = b for many shifts μ, eigenproblems, and frequency responses.
 
 A is reduced to Hessenberg form once. Each shift then costs O(n²): plane rotations factor H − μI = RQ
 from the right, and each column of R is used as it is formed and never stored. Work on the tiles above
@@ -14,6 +14,7 @@ array([[1. , 1.5],
 array([False, False,  True])
 """
 
+from numkern.hessenberg.eigen.values import eigenvalues
 from numkern.hessenberg.eigen.vectors import eigenvectors
 from numkern.hessenberg.matrices import Reduction, reduce
 from numkern.hessenberg.response.frequencies import frequency_response
@@ -23,6 +24,7 @@ from numkern.hessenberg.solver.single_tile import tile_update
 __all__ = [
     "Reduction",
     "ShiftedSolution",
+    "eigenvalues",
     "eigenvectors",
     "frequency_response",
     "reduce",

@@ -1,6 +1,6 @@
 """From what users pass as `a` to a Hessenberg matrix of moderate scale."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -23,23 +23,30 @@ _PARTIALS = Shape(1, 16)
 _BLOCK, _BYTES_AHEAD = 64, 2048
 
 
-class Reduction(NamedTuple):
-    """``a = q @ h @ q.T``, with `h` upper Hessenberg and `q` orthogonal."""
+#: The fields of a `Hessenberg`: the matrix, its norm and the exponent by which it was scaled.
+Form: TypeAlias = tuple[Array, float, int]
 
+
+class _Factors(NamedTuple):
     h: Array
     q: Array
 
 
-@kernel(lazy=True)
-def _check_finite(a: Matrix, row: int) -> None:
-    for column in range(len(a)):
-        if not abs(a[row, column]) < np.inf:
-            raise InputError("a must be finite, got {}{:at}", a[row, column], (row, column))
+class Reduction(_Factors):
+    """``a = q @ h @ q.T``, with `h` upper Hessenberg and `q` orthogonal.
+
+    One from `reduce` also keeps a copy of `a`, for the digits that rounding takes from `h` and `q`.
+    """
+
+    _matrix: Array | None = None
 
 
 @kernel
-def survey(a: Matrix) -> tuple[float, int, bool]:
-    """The largest row sum of magnitudes, the exponent that moderates `a`, and whether it is Hessenberg."""
+def measure(a: Matrix) -> tuple[float, int, bool]:
+    """The largest row sum of magnitudes, the exponent that moderates `a`, and whether it is Hessenberg.
+
+    The sum is NaN unless `a` is finite.
+    """
     if len(a) != a.shape[1]:
         raise InputError("a must be square, got shape {}", a.shape)
     turned, sums = scratch(_BLOCK, _BLOCK, np.float64), scratch(_BLOCK, _PARTIALS.width, np.float64)
@@ -69,13 +76,20 @@ def survey(a: Matrix) -> tuple[float, int, bool]:
                 store_whole(sums[r], row)
         for r in range(i, min(i + _BLOCK, len(a))):
             row_sum = total(load_whole(sums[r - i], _PARTIALS))
-            norm = max(norm, row_sum)
-            if not row_sum < np.inf:
-                _check_finite(a, r)
-    return norm, moderating(largest(size)), largest(below) == 0.0
+            norm = row_sum if row_sum > norm or np.isnan(row_sum) else norm
+    most = largest(size)
+    return norm + (most - most), moderating(most), largest(below) == 0.0
 
 
-@kernel
+def survey(a: Array) -> tuple[float, int, bool]:
+    """`measure`, for a matrix that must be finite."""
+    measures = measure(a)
+    if measures[0] != measures[0]:
+        finite(a, "a")
+    return measures
+
+
+@kernel(lazy=True)
 def _scale_into(out: Matrix, a: Matrix, exponent: int) -> None:
     for i in range(len(a)):
         for j in range(a.shape[1]):
@@ -85,12 +99,16 @@ def _scale_into(out: Matrix, a: Matrix, exponent: int) -> None:
 @jittable()
 def moderated(a: Array) -> tuple[Array, float, int, bool]:
     """2^exponent `a` (a copy only at extreme scales), its norm, the exponent, and if it is Hessenberg."""
-    norm, exponent, is_hessenberg = survey(a)
-    if exponent == 0:
+    norm, exponent, is_hessenberg = measure(a)
+    if exponent == 0 or norm != norm:
         return a, norm, exponent, is_hessenberg
     rescaled = np.empty(a.shape)
     _scale_into(rescaled, a, exponent)
-    return rescaled, survey(rescaled)[0], exponent, is_hessenberg
+    return rescaled, measure(rescaled)[0], exponent, is_hessenberg
+
+
+def _probe(n: int) -> Array:
+    return (1.0 + np.arange(n, dtype=FLOAT64) % 7)[:, None]
 
 
 def given_form(a: Any) -> tuple[Array, Array | None]:
@@ -101,18 +119,30 @@ def given_form(a: Any) -> tuple[Array, Array | None]:
     if q.shape != h.shape:
         raise ValueError(f"q of a reduction must have h's shape {h.shape}, got {q.shape}")
     # One probe finds what is not a reduction at all, at the cost of a single solve.
-    probe = (1.0 + np.arange(len(q)) % 7)[:, None]
+    probe = _probe(len(q))
     if not np.abs(product(q.T, product(q, probe, None), None) - probe).max(initial=0.0) <= 1e-9:
         finite(q, "q")
         raise ValueError("q of a reduction must be orthogonal to float64 accuracy")
     return h, q
 
 
-def reduced(
-    matrix: Array, q: Array | None, threads: int | None
-) -> tuple[tuple[Array, float, int], Array | None]:
-    """The fields of a `Hessenberg`, and the q that leads back from it, if there is any."""
+def source_of(a: Any) -> Array | None:
+    """The matrix that `reduce` made `a` from, unless that was Hessenberg or `a` has been changed since."""
+    source = a._matrix if isinstance(a, Reduction) else None
+    if source is None:
+        return None
+    probe = _probe(len(source)) / (8 * len(source))
+    direct = product(source, product(a.q, probe, None), None)
+    with np.errstate(all="ignore"):
+        miss = np.abs(product(a.q, product(a.h, probe, None), None) - direct).max()
+    return source if miss <= 1e-12 * survey(a.h)[0] else None
+
+
+def reduced(matrix: Array, q: Array | None, threads: int | None) -> tuple[Form, Array | None]:
+    """The Hessenberg form, and the q that leads back from it, if there is any."""
     h, norm, exponent, is_hessenberg = moderated(matrix)
+    if norm != norm:
+        finite(matrix, "a")
     if is_hessenberg:
         return (h, norm, exponent), q
     if q is not None:
@@ -134,9 +164,12 @@ def reduce(a: ArrayLike | Reduction, *, threads: int | None = None) -> Reduction
     >>> h[:, 0].round(12)
     array([ 1., -5.,  0.])
     """
-    (h, _, exponent), q = reduced(*given_form(a), threads)
+    matrix, given = given_form(a)
+    (h, _, exponent), q = reduced(matrix, given, threads)
     if exponent:
         _scale_into(h, h, -exponent)
         if not np.isfinite(h).all():
             raise ValueError("the Hessenberg form of a overflows: scale a down")
-    return Reduction(np.array(h, order="C"), np.eye(len(h)) if q is None else np.array(q, order="C"))
+    result = Reduction(np.array(h, order="C"), np.eye(len(h)) if q is None else np.array(q, order="C"))
+    result._matrix = source_of(a) if q is given else np.array(matrix, order="C")
+    return result

@@ -10,24 +10,40 @@ from numpy.typing import ArrayLike
 from numkern._compile.decorators import by_type, jittable, kernel
 from numkern._compile.target import WIDTH
 from numkern._dense.arrays import product
+from numkern._dense.householder import reduce_in_place, reduction_rows
+from numkern._dense.product.matrices import multiply_fused
+from numkern._dense.product.tiled import ASSIGN
 from numkern._runtime.errors import InputError
-from numkern._runtime.inputs import COMPLEX128, FLOAT64, Array, converted, numbers, ranked
+from numkern._runtime.failures import Errors, ItemInputError, is_raising
+from numkern._runtime.inputs import COMPLEX128, FLOAT64, INT64, Array, converted, numbers, ranked
+from numkern._simd.copying import copy, fill
 from numkern._simd.lanes import full
 from numkern._simd.memory import load, load_number, store, store_number
 from numkern._simd.numbers import in_lanes, with_positive_zeros
 from numkern._simd.tile import VECTOR
-from numkern._simd.views import AnyMatrix, AnyVector, DenseVector, Integers, Matrix, View, broadcast, restride
-from numkern._simd.workspace import carve
+from numkern._simd.views import (
+    AnyMatrix,
+    AnyVector,
+    DenseVector,
+    Integers,
+    Matrix,
+    View,
+    as_parts,
+    broadcast,
+    restride,
+)
+from numkern._simd.workspace import carve, room_for
 from numkern.hessenberg.columns import settle
-from numkern.hessenberg.matrices import Reduction, given_form, moderated, reduced
+from numkern.hessenberg.matrices import Form, Reduction, given_form, measure, moderated, reduced
 from numkern.hessenberg.solver.batch import Hessenberg, U, batch_lanes, solve_batch, spread_shifts, work_size
+from numkern.hessenberg.solver.condition import judge, set_probe
 from numkern.hessenberg.solver.step import carve_state
 
 
 class ShiftedSolution(NamedTuple):
     """``(a - shifts[j] * I) @ x[:, j] = 2**exponent[j] * b``, up to rounding.
 
-    `singular` marks the shifts at which a pivot was at the level of rounding.
+    `singular` marks the shifts at which the matrix is singular to working precision.
     """
 
     x: Array
@@ -46,8 +62,9 @@ def _solve_in(
     exponent: View,
     singular: View,
 ) -> None:
-    state, work = carve_state(work, len(x), shifts.itemsize // 4, lanes)
-    results, work = carve(work, 2, lanes)
+    words, sides = shifts.itemsize // 8, 2 if len(singular) else 1
+    state, work = carve_state(work, len(x), (sides + 1) * words, lanes)
+    results, work = carve(work, sides + 1, lanes)
     for first in range(0, len(shifts), lanes):
         some = shifts[first : first + lanes]
         used = -(-len(some) // WIDTH) * WIDTH
@@ -58,12 +75,16 @@ def _solve_in(
                     store_number(batch[i, :, lane:], in_lanes(b[i, 0], full(VECTOR, 0.0)))
                 else:
                     store_number(batch[i, :, lane:], load(b[i, first + lane :], VECTOR))
+        if len(singular):
+            set_probe(batch[:, words : 2 * words])
         solve_batch(a, some, U, batch, results, work)
         for i in range(len(x)):
             for lane in range(0, used, WIDTH):
                 store(x[i, first + lane :], with_positive_zeros(load_number(batch[i, :, lane:], shifts)))
         for lane in range(len(some)):
-            exponent[first + lane], singular[first + lane] = int(results[0, lane]), results[1, lane] <= 1.0
+            exponent[first + lane] = int(results[0, lane])
+        if len(singular):
+            judge(a, some, batch[:, words:], results[1:], singular[first:], work)
 
 
 @kernel
@@ -77,73 +98,142 @@ def solve_hessenberg(
     exponent: Integers,
     singular: AnyVector,
 ) -> None:
-    """`shifts`, `b` and `x` are all real or all complex. `b` has one column, or one for each shift."""
+    """`shifts`, `b` and `x` are all real or all complex. `b` has one column, or one for each shift.
+
+    An empty `singular` saves the condition estimate.
+    """
     if x.size:
-        blocks = shifts.itemsize // 4
-        lanes, sides = batch_lanes(blocks, len(shifts)), broadcast(b, x.shape)
-        _solve_in(
-            np.empty(work_size(len(h), blocks, lanes)),
-            lanes,
-            Hessenberg(h, norm, scale),
-            shifts,
-            sides,
-            x,
-            exponent,
-            singular,
-        )
+        blocks = (3 if len(singular) else 2) * shifts.itemsize // 8
+        lanes, a = batch_lanes(blocks, len(shifts)), Hessenberg(h, norm, scale)
+        work = np.empty(work_size(len(h), blocks, lanes))
+        _solve_in(work, lanes, a, shifts, broadcast(b, x.shape), x, exponent, singular)
 
 
-def _solve_reduced(
-    form: tuple[Array, float, int], shifts: Array, b: Array, threads: int | None
-) -> ShiftedSolution:
+@jittable()
+def _blank(n: int, shifts: Array) -> ShiftedSolution:
+    count = len(shifts)
+    return ShiftedSolution(
+        np.empty((n, count), shifts.dtype), np.zeros(count, INT64), np.zeros(count, np.bool_)
+    )
+
+
+def _solve_reduced(form: Form, shifts: Array, b: Array, threads: int | None) -> ShiftedSolution:
     """The solution for a Hessenberg matrix, with its exponents not yet settled."""
-    n, count = len(b), len(shifts)
-    x = np.empty((n, count), shifts.dtype)
-    exponent = np.zeros(count, np.int64)
-    singular = np.zeros(count, bool)
+    x, exponent, singular = solution = _blank(len(b), shifts)
 
     def task(i: int, j: int) -> None:
-        solve_hessenberg(
-            *form, shifts[i:j], b if b.shape[1] == 1 else b[:, i:j], x[:, i:j], exponent[i:j], singular[i:j]
-        )
+        sides = b if b.shape[1] == 1 else b[:, i:j]
+        solve_hessenberg(*form, shifts[i:j], sides, x[:, i:j], exponent[i:j], singular[i:j])
 
-    spread_shifts(task, count, n, shifts.itemsize // 4, threads)
-    return ShiftedSolution(x, exponent, singular)
+    spread_shifts(task, len(shifts), len(b), 3 * shifts.itemsize // 8, threads)
+    return solution
+
+
+@kernel(inline=True)
+def _turn(out: View, q: Matrix, x: View) -> None:
+    for part in range(x.itemsize // 8):
+        multiply_fused(as_parts(out)[:, :, part], q, as_parts(x)[:, :, part], ASSIGN)
+
+
+@kernel(inline=True)
+def _solve_full_in(memory: DenseVector, tops: Integers, a: Matrix, scale: int, arrays: Any) -> None:
+    (shifts, b, turned, y, x, exponent, singular), n = arrays, len(a)
+    room = carve(memory, 2 * n + reduction_rows(n), n)[0]
+    h, q = room[:n], room[n : 2 * n]
+    copy(h, a)
+    reduce_in_place(h, q, room[2 * n :], None)
+    settle(b, tops, False)
+    _turn(turned, q.T, b)
+    solve_hessenberg(h, measure(h)[0], scale, shifts, turned, y, exponent, singular)
+    _turn(x, q, y)
+    for j in range(len(exponent)):
+        exponent[j] += tops[j % len(tops)]
+
+
+@kernel(lazy=True)
+def _solve_full(
+    a: Matrix,
+    scale: int,
+    shifts: AnyVector,
+    b: AnyMatrix,
+    turned: AnyMatrix,
+    y: AnyMatrix,
+    x: AnyMatrix,
+    exponent: Integers,
+    singular: AnyVector,
+) -> None:
+    """For compiled callers. It overwrites `b`. `turned` and `y` are spare, and shaped like `b` and `x`."""
+    memory, tops = (
+        np.zeros(room_for(2 * len(a) + reduction_rows(len(a)), len(a))),
+        np.zeros(b.shape[1], INT64),
+    )
+    _solve_full_in(memory, tops, a, scale, (shifts, b, turned, y, x, exponent, singular))
 
 
 @kernel
-def _check(n: int, shifts: AnyVector, b: AnyMatrix, vector: bool) -> None:
-    if len(b) != n or not (vector or b.shape[1] in (1, len(shifts))):
+def _check(n: int, shifts: AnyVector, b: AnyMatrix, raising: bool) -> bool:
+    """Whether all is finite."""
+    if len(b) != n or b.shape[1] not in (1, len(shifts)):
         raise InputError("b must have {} rows, and one column or {}, got shape {}", n, len(shifts), b.shape)
+    for j in range(max(len(shifts), b.shape[1])):
+        if j < len(shifts) and shifts[j] - shifts[j] != 0:
+            if raising:
+                raise ItemInputError("shifts must be finite, got {}{:at}", j, shifts[j], (j,))
+            return False
+        if j < b.shape[1]:
+            for i in range(n):
+                if b[i, j] - b[i, j] != 0:
+                    if raising:
+                        raise ItemInputError(
+                            "b must be finite, got {} in row {}, column {}", j, b[i, j], i, j
+                        )
+                    return False
+    return True
+
+
+@kernel(lazy=True)
+def _mark_failures(
+    everywhere: bool, shifts: AnyVector, b: AnyMatrix, x: AnyMatrix, exponent: Integers, singular: AnyVector
+) -> None:
     for j in range(len(shifts)):
-        if shifts[j] - shifts[j] != 0:
-            raise InputError("shifts must be finite, got {}{:at}", shifts[j], (j,))
-    for i in range(n):
-        for j in range(b.shape[1]):
-            if b[i, j] - b[i, j] != 0:
-                raise InputError("b must be finite, got {} in row {}, column {}", b[i, j], i, j)
+        if everywhere or not _check(len(b), shifts[j : j + 1], b[:, j % b.shape[1] :][:, :1], False):
+            fill(as_parts(x)[:, j], np.nan)
+            exponent[j], singular[j] = 0, True
+
+
+@kernel(lazy=True)
+def _refuse_matrix(a: Matrix) -> None:
+    for i in range(len(a)):
+        for j in range(len(a)):
+            if not abs(a[i, j]) < np.inf:
+                raise InputError("a must be finite, got {}{:at}", a[i, j], (i, j))
 
 
 @by_type
-def _compiled(a: Any, shifts: Any, b: Any) -> Any:
+def _compiled(a: Any, shifts: Any, b: Any, errors: Any) -> Any:
     if getattr(a, "ndim", 0) != 2 or getattr(b, "ndim", 0) not in (1, 2):
-        raise TypingError(f"in compiled code a must be a Hessenberg matrix and b an array, got {a} and {b}")
+        raise TypingError(f"in compiled code a must be a matrix and b an array, got {a} and {b}")
     paired = any(isinstance(getattr(x, "dtype", x), types.Complex) for x in (shifts, b))
     dtype, vector = COMPLEX128 if paired else FLOAT64, b.ndim == 1
 
-    def solve(a: Array, shifts: Array, b: Array) -> ShiftedSolution:
+    def solve(a: Array, shifts: Array, b: Array, errors: str) -> ShiftedSolution:
         h, norm, scale, is_hessenberg = moderated(converted(a, FLOAT64, "a"))
-        if not is_hessenberg:
-            raise InputError("in compiled code a must be upper Hessenberg: reduce it first")
         mu, given = np.atleast_1d(converted(shifts, dtype, "shifts")), converted(b, dtype, "b")
-        sides = np.expand_dims(given, 1) if vector else given
-        _check(len(h), mu, sides, vector)
-        x = np.empty((len(h), len(mu)), dtype)
-        exponent = np.zeros(len(mu), np.int64)
-        singular = np.zeros(len(mu), np.bool_)
-        solve_hessenberg(h, norm, scale, mu, sides, x, exponent, singular)
+        sides, raising = np.expand_dims(given, 1) if vector else given, is_raising(errors)
+        is_finite = _check(len(h), mu, sides, raising)
+        x, exponent, singular = solution = _blank(len(h), mu)
+        if norm != norm:
+            if raising:
+                _refuse_matrix(h)
+        elif is_hessenberg:
+            solve_hessenberg(h, norm, scale, mu, sides, x, exponent, singular)
+        else:
+            spare = sides.copy(), np.empty(sides.shape, dtype), np.empty(x.shape, dtype)
+            _solve_full(h, scale, mu, *spare, x, exponent, singular)
         settle(x, exponent, True)
-        return ShiftedSolution(x, exponent, singular)
+        if norm != norm or not is_finite:
+            _mark_failures(norm != norm, mu, sides, x, exponent, singular)
+        return solution
 
     return solve
 
@@ -158,20 +248,28 @@ def real_or_complex(value: Any, name: str) -> Array:
     return array.real.astype(FLOAT64, copy=False)
 
 
-@jittable(lambda a, shifts, b: _compiled(a, shifts, b))
+@jittable(lambda a, shifts, b, errors="nan": _compiled(a, shifts, b, errors))
 def solve_shifted(
-    a: ArrayLike | Reduction, shifts: ArrayLike, b: ArrayLike, *, threads: int | None = None
+    a: ArrayLike | Reduction,
+    shifts: ArrayLike,
+    b: ArrayLike,
+    *,
+    errors: Errors = "raise",
+    threads: int | None = None,
 ) -> ShiftedSolution:
     """Solve (A − μI) x = 2^exponent b for each shift μ, without overflow.
 
     Parameters
     ----------
     a : array_like or Reduction
-        Real and square. It is reduced first unless it is upper Hessenberg, as it must be in ``@njit``.
+        Real and square. It is reduced first unless it is upper Hessenberg.
     shifts : array_like
         Real or complex. A shift's bits do not depend on the others.
     b : array_like
         Real or complex: a vector for all shifts, or a column for each.
+    errors : {"raise", "nan"}
+        With "nan", the default inside ``@njit``, a shift whose input is not finite gets NaN and is
+        marked `singular`. A shift that is only singular never raises.
     threads : int, optional
 
     Returns
@@ -190,16 +288,19 @@ def solve_shifted(
     mu, sides = ranked(np.atleast_1d(real_or_complex(shifts, "shifts")), "shifts", 1), real_or_complex(b, "b")
     if mu.dtype != sides.dtype:
         mu, sides = mu.astype(COMPLEX128, copy=False), sides.astype(COMPLEX128, copy=False)
-    vector = sides.ndim == 1
-    sides = sides[:, None] if vector else ranked(sides, "b", 2)
-    _check(len(matrix), mu, sides, vector)
+    sides, raising = sides[:, None] if sides.ndim == 1 else ranked(sides, "b", 2), is_raising(errors)
+    is_finite = _check(len(matrix), mu, sides, raising)
+    if is_spoiled := not raising and np.isnan(measure(matrix)[0]):
+        matrix, q = np.zeros(matrix.shape), None
     form, q = reduced(matrix, q, threads)
     if q is None:
         solution = _solve_reduced(form, mu, sides, threads)
     else:
-        sides, exponent = np.array(sides, order="C"), np.zeros(sides.shape[1], np.int64)
-        settle(sides, exponent, False)
-        x, more, singular = _solve_reduced(form, mu, product(q.T, sides, threads), threads)
+        scaled, exponent = np.array(sides, order="C"), np.zeros(sides.shape[1], INT64)
+        settle(scaled, exponent, False)
+        x, more, singular = _solve_reduced(form, mu, product(q.T, scaled, threads), threads)
         solution = ShiftedSolution(product(q, x, threads), more + exponent, singular)
     settle(solution.x, solution.exponent, True)
+    if is_spoiled or not is_finite:
+        _mark_failures(is_spoiled, mu, sides, *solution)
     return solution

@@ -1,7 +1,8 @@
 """NumPy's linear algebra for stacks of small matrices, with the same bits everywhere.
 
 The functions take the arguments of `numpy.linalg` and give its results, for real and complex matrices of any
-size. They also work inside ``@njit`` and `numkern.vectorize`. Three keywords are added:
+size. They also work inside ``@njit`` and `numkern.vectorize`. `eig` and `eigvals` are the exception:
+they take real matrices, from Python. Three keywords are added:
 
 out : ndarray, optional
     Where there is one result. It must have the result's shape and dtype, and overlap no input.
@@ -22,12 +23,14 @@ from numpy.linalg import LinAlgError
 from numkern.linalg.definite import cholesky, solve_spd
 from numkern.linalg.determinants import SlogdetResult, det, slogdet
 from numkern.linalg.fitting import lstsq, pinv
+from numkern.linalg.general_eigen import EigResult, eig, eigvals
 from numkern.linalg.orthogonal import QRResult, qr
 from numkern.linalg.products import matmul, matvec
 from numkern.linalg.spectra import EighResult, SVDResult, eigh, eigvalsh, svd, svdvals
 from numkern.linalg.systems import inv, solve, solve_triangular
 
 __all__ = [
+    "EigResult",
     "EighResult",
     "LinAlgError",
     "QRResult",
@@ -35,7 +38,9 @@ __all__ = [
     "SlogdetResult",
     "cholesky",
     "det",
+    "eig",
     "eigh",
+    "eigvals",
     "eigvalsh",
     "inv",
     "lstsq",

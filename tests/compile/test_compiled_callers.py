@@ -37,7 +37,7 @@ def test_shapes_and_overlap_are_checked():
         (lambda a: spectral.cis(a, "out"), "out must be a writable"),
         (lambda a: spectral.at(spectral.Run(0.0, 1.0, a[0] * 1j, 0, None), 0.0), "make the Run in Python"),
         (lambda a: spectral.each(a, a), "run must be a Run"),
-        (lambda a: hessenberg.solve_shifted(a[0], a[0], a[0]), "a must be a Hessenberg matrix"),
+        (lambda a: hessenberg.solve_shifted(a[0], a[0], a[0]), "a must be a matrix"),
     ],
 )
 def test_types_are_checked_when_the_caller_compiles(call, message):

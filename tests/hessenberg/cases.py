@@ -10,6 +10,9 @@ mirror = np.eye(5) - np.full((5, 5), 0.4)
 index = np.arange(211)
 large = np.triu(scattered(67, 55, 55), 1) + np.diag(index[:55] + 6.5)
 large[50:, 50:] = blocks
+springs = np.eye(8, k=1) + np.eye(8, k=-1) - 2 * np.eye(8)
+chain = np.block([[np.zeros((8, 8)), np.eye(8)], [springs, -0.01 * np.eye(8)]])
+fading = scattered(68, 40, 40) * 2.0 ** -(4 * abs(index[:40] - index[:40, None]))
 
 CASES = {
     "hessenberg.tile_update": Case(
@@ -48,6 +51,10 @@ CASES = {
         needs_its_values=True,
     ),
     "hessenberg.reduce": Case(hessenberg.reduce, (scattered(56, 71, 71),), covers=("hessenberg.Reduction",)),
+    "hessenberg.eigenvalues": Case(hessenberg.eigenvalues, (scattered(62, 131, 131),)),
+    "hessenberg.eigenvalues small": Case(
+        hessenberg.eigenvalues, (np.tril(scattered(63, 13, 13), 1) * 2.0 ** (3 * index[:13, None] - 9),)
+    ),
     "hessenberg.eigenvectors": Case(
         hessenberg.eigenvectors,
         (smallblas.matmul(mirror, smallblas.matmul(blocks, mirror)), np.array([2, 1 - 3j, 5, 2, 1 + 3j])),
@@ -69,6 +76,17 @@ CASES = {
             scattered(60, 2, 3),
             paired(61, 27),
         ),
+        free_axes={(4, 0)},
+    ),
+    "hessenberg.frequency_response stop band": Case(
+        hessenberg.frequency_response,
+        (chain, np.eye(16)[:, 8:10], np.eye(16)[6:8], np.zeros((2, 2)), 0.375j * index[:19] ** 2),
+        free_axes={(4, 0)},
+        needs_its_values=True,
+    ),
+    "hessenberg.frequency_response stop band, full": Case(
+        hessenberg.frequency_response,
+        (fading, np.eye(40)[:, :1], np.eye(40)[9::15], np.zeros((3, 1)), 3 * paired(69, 11)),
         free_axes={(4, 0)},
     ),
 }

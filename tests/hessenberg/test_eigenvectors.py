@@ -3,7 +3,8 @@ import pytest
 import scipy.linalg
 import scipy.signal
 
-from numkern.hessenberg import eigen, eigenvectors, reduce
+from numkern.hessenberg import eigenvalues, eigenvectors, reduce
+from numkern.hessenberg.eigen import vectors
 from tests.hessenberg.matrices import FAMILIES
 from tests.lapack import dhsein
 from tests.support import assert_same_bits
@@ -51,7 +52,7 @@ def test_sharing_solves_changes_no_bit(rng, monkeypatch):
     a = rng.normal(size=(30, 30))
     values = np.linalg.eigvals(a)
     separately = eigenvectors(a, values)
-    monkeypatch.setattr(eigen, "_SMALL", 0)
+    monkeypatch.setattr(vectors, "_SMALL", 0)
     assert_same_bits(eigenvectors(a, values), separately)
 
 
@@ -99,10 +100,40 @@ def test_repeated_values_get_independent_vectors(rng, kind, basis):
 def test_defective_values_never_hide_an_independent_vector():
     jordan = 2 * np.eye(4) + np.eye(4, k=1)
     np.testing.assert_allclose(eigenvectors(jordan, [2, 2]), [[1, 1], [0, 0], [0, 0], [0, 0]], atol=1e-14)
-    with pytest.raises(np.linalg.LinAlgError, match="listed 5 times"):
-        eigenvectors(scipy.linalg.block_diag(jordan, 2), [2] * 5)
-    with pytest.raises(np.linalg.LinAlgError, match="listed 3 times, and has only 2"):
-        eigenvectors(np.eye(2), [1, 1, 1])
+    both = scipy.linalg.block_diag(jordan, 2)
+    x = eigenvectors(both, [2] * 5)
+    assert residual(both, 2, x) < 1e-13
+    assert np.linalg.matrix_rank(x, 1e-3) == 2
+
+
+def test_random_digraphs_and_vandermonde_matrices(rng):
+    digraphs = [1.0 * (rng.random((n, n)) < degree / n) for n in (8, 20, 50) for degree in (1, 2, 3) * 5]
+    for a in *digraphs, np.vander(np.linspace(-1, 1, 60)), np.vander(np.linspace(0, 1, 60)):
+        for values in np.linalg.eigvals(a), eigenvalues(a):
+            assert residual(a, values, eigenvectors(a, values)) <= 1e-12 * np.linalg.norm(a)
+
+
+@pytest.mark.parametrize("find", [np.linalg.eigvals, scipy.linalg.eigvals])
+def test_values_are_judged_by_their_own_precision(rng, find):
+    for a in rng.normal(size=(3, 3)), rng.normal(size=(80, 80)), np.roll(np.eye(130), 1, axis=0):
+        single = a.astype(np.float32)
+        values = find(single)
+        assert residual(single, values, eigenvectors(single, values)) < 1e-6 * np.linalg.norm(a)
+        with pytest.raises(np.linalg.LinAlgError, match="at index 0 is not an eigenvalue") as refusal:
+            eigenvectors(single, values * np.float32(1.01))
+        assert refusal.value.index == 0
+    with pytest.raises(np.linalg.LinAlgError, match="If it was computed in float32"):
+        eigenvectors([[0.1]], [float(np.float32(0.1))])
+
+
+@pytest.mark.parametrize("find", [np.linalg.eigvals, np.linalg.eigvalsh])
+def test_a_symmetric_matrix_gets_orthogonal_vectors(rng, find):
+    ring = np.roll(np.eye(40), 1, axis=0)
+    for a in similar(rng, REPEATED["triples"], True), np.ones((25, 25)), ring + ring.T:
+        values = find(a)
+        x = eigenvectors(a, values)
+        assert residual(a, values, x) < 1e-12 * np.linalg.norm(a)
+        np.testing.assert_allclose(x.conj().T @ x, np.eye(len(a)), atol=1e-10)
 
 
 @pytest.mark.parametrize(("order", "cutoff"), [(4, 6283.0), (8, 56.0), (8, 100.0), (10, 1e4)])

@@ -122,5 +122,54 @@ def test_what_is_no_reduction_is_refused():
         solve_shifted((np.ones((3, 3)), np.eye(3)), 0, np.ones(3))
     with pytest.raises(ValueError, match="orthogonal"):
         solve_shifted((np.eye(3), 2 * np.eye(3)), 0, np.ones(3))
-    with pytest.raises(ValueError, match="reduce it first"):
-        numba.njit(lambda a: solve_shifted(a, a[0], a))(np.ones((3, 3)))
+
+
+def queue(n):
+    rates = 3 * np.eye(n, k=1) + np.eye(n, k=-1)
+    return rates - np.diag(rates.sum(axis=1))
+
+
+@pytest.mark.parametrize("n", [2, 10, 17, 40, 300])
+@pytest.mark.parametrize("scale", [1e-300, 1.0, 1e300])
+def test_singular_matrices_that_no_pivot_shows(n, scale):
+    for a in scale * queue(n), scale * queue(n).T:
+        for b in np.ones(n), np.zeros(n), np.eye(n)[0] - np.eye(n)[1]:
+            assert solve_shifted(a, [0.0, scale], b).singular.tolist() == [True, False]
+        assert solve_shifted(a, [1j * scale, 0j], b).singular.tolist() == [False, True]
+
+
+@pytest.mark.parametrize("unit", [1, 1j])
+def test_the_flag_follows_the_smallest_singular_value(rng, unit):
+    for n in rng.integers(3, 60, 40):
+        h = FAMILIES["random"](rng, n)
+        values = np.linalg.eigvals(h)
+        centres = values[values.imag == 0].real if unit == 1 else values
+        shifts = centres + unit * 10.0 ** rng.uniform(-16, -8, len(centres))
+        smallest = np.linalg.svd(h - shifts[:, None, None] * np.eye(n), compute_uv=False)[:, -1]
+        share = smallest / (n * EPS / 2 * (np.abs(h).sum(axis=1).max() + abs(shifts.real) + abs(shifts.imag)))
+        singular = solve_shifted(h, shifts, np.zeros(n)).singular
+        assert singular[share < 0.6].all()
+        assert not singular[share > 1.5].any()
+
+
+@numba.njit(parallel=True)
+def solve_each(a, shifts, b):
+    x = np.zeros(b.shape, shifts.dtype)
+    for i in numba.prange(len(a)):
+        x[i] = solve_shifted(a[i], shifts[i], b[i]).x
+    return x
+
+
+def test_input_that_is_not_finite_spoils_its_own_shifts_alone(rng):
+    a, shifts, b = rng.normal(size=(6, 20, 20)), rng.normal(size=(6, 9)) * 1j, rng.normal(size=(6, 20, 9))
+    a[::2] = np.triu(a[::2], -1)
+    expected = np.array([solve_shifted(*problem).x for problem in zip(a, shifts, b)])
+    a[1, 3, 4], shifts[2, 5], shifts[3, 0], b[4, 7, 8], b[5, 0, 1] = np.nan, np.inf, np.nan, np.inf, np.nan
+    expected[1] = expected[[2, 3, 4, 5], :, [5, 0, 8, 1]] = complex(np.nan, np.nan)
+    assert_same_bits(solve_each(a, shifts, b), expected)
+    found = [solve_shifted(*problem, errors="nan") for problem in zip(a, shifts, b)]
+    assert_same_bits([solution.x for solution in found], expected)
+    assert_same_bits([solution.singular for solution in found], np.isnan(expected[:, 0]))
+    with pytest.raises(ValueError, match="b must be finite") as refusal:
+        solve_shifted(a[4], shifts[4], b[4])
+    assert refusal.value.index == 8

@@ -1,11 +1,14 @@
 """Each case sets off one way in which scaling could go wrong. Fractions give the true values."""
 
+import functools
 from fractions import Fraction
 
+import numba
 import numpy as np
 import pytest
 
 from numkern.hessenberg import tile_update
+from tests.support import assert_same_bits
 
 exactly = np.vectorize(Fraction, otypes=[object])
 
@@ -57,3 +60,23 @@ def test_against_exact_arithmetic(rng, case, apply_shift):
     assert (abs(found - expected) <= Fraction(2e-15) * size).all()
     assert (given["y_exponent"] <= common).all()
     assert (given["y_exponent"][::2] == common[::2]).all() or "everything" in case
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+def test_an_unusable_shift_gets_nan_and_spares_the_others(rng, compiled):
+    @numba.njit
+    def update_inside(*arguments):
+        tile_update(*arguments)
+
+    update = update_inside if compiled else functools.partial(tile_update, errors="nan")
+    y, panel, v, x, shifts = (rng.normal(size=shape) for shape in [(5, 9), (5, 4), (5, 9), (4, 9), 9])
+    c, s, exponents = np.full((4, 9), 0.6), np.full((4, 9), 0.8), np.zeros(9, np.int64)
+    expected = y.copy()
+    tile_update(expected, exponents.copy(), panel, v, x, exponents, c, s, shifts, True)
+    v[2, 1], shifts[3], s[:, 4], exponents[8] = np.nan, np.inf, 1e200, 2**60
+    expected[:, [1, 3, 4, 8]] = np.nan
+    update(y, np.zeros(9, np.int64), panel, v, x, exponents, c, s, shifts, True)
+    assert_same_bits(y, expected)
+    panel[0, 0] = np.inf
+    update(y, np.zeros(9, np.int64), panel, v, x, exponents, c, s, shifts, True)
+    assert np.isnan(y).all()

@@ -36,6 +36,8 @@ CASES = {
     "linalg.solve_spd": case(la.solve_spd, definite(40, 5), paired(41, 5)),
     "linalg.solve_triangular": case(la.solve_triangular, definite(42, 6), scattered(43, 6)),
     "linalg.qr": case(la.qr, scattered(44, 45, 37), free=[0, 1]),
+    "linalg.eig": case(la.eig, scattered(52, 2, 101, 101), free=[0], compiles=False),
+    "linalg.eigvals": case(la.eigvals, badly_scaled(scattered(53, 9, 5, 5)), free=[0], compiles=False),
     "linalg.eigh": case(la.eigh, scattered(45, 261, 3, 3), free=[0]),
     "linalg.eigvalsh": case(la.eigvalsh, scattered(46, 35, 35)),
     "linalg.svd": case(la.svd, paired(47, 11, 3, 4), free=[0, 1, 2]),

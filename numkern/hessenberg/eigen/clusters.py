@@ -6,7 +6,6 @@ from numkern._compile.decorators import kernel
 from numkern._dense.arrays import column_norms, product
 from numkern._dense.product.matrices import shared_product
 from numkern._dense.product.tiled import DEDUCT
-from numkern._runtime.errors import FactorError
 from numkern._runtime.inputs import COMPLEX128, FLOAT64, Array
 from numkern._simd.views import AnyVector, Complexes, Integers
 from numkern.hessenberg.eigen.iteration import Iteration, starts
@@ -73,50 +72,55 @@ class _Basis:
             rows[1, ::2], rows[1, 1::2] = -unit.imag, unit.real
 
 
-def _orthogonalised(x: Array) -> tuple[Array, Array]:
+def _orthogonalised(x: Array, least: float = 1e-14) -> tuple[Array, Array]:
     basis, out, lengths = _Basis(len(x), x.shape[1], x.dtype), np.empty_like(x), np.empty(x.shape[1])
     for j in range(x.shape[1]):
         unit, lengths[j] = basis.outside(x[:, j])
-        out[:, j] = unit if lengths[j] > 1e-14 else x[:, j]
-        if lengths[j] > 1e-14:
+        out[:, j] = unit if lengths[j] > least else x[:, j]
+        if lengths[j] > least:
             basis.add(unit)
     return out, lengths
 
 
-def _has_one_vector_each(problem: Iteration) -> bool:
-    """An unreduced Hessenberg matrix, upper or lower, has one eigenvector for each eigenvalue."""
-    h, negligible = problem.h, problem.acceptable
-    if (np.abs(h.diagonal(-1)) > negligible).all():
-        return True
-    return bool((np.abs(h.diagonal(1)) > negligible).all()) and not any(
-        h[i, i + 2 :].any() for i in range(len(h))
-    )
+def _keep_good(
+    problem: Iteration, values: Array, vectors: Array, places: Array, new: Array, limit: float
+) -> bool:
+    good = problem.residuals(values[places], new) <= limit
+    vectors[:, places[good]] = new[:, good]
+    return bool(good.all())
+
+
+def _replace_copies(problem: Iteration, values: Array, vectors: Array, members: Array) -> None:
+    """Beside a long Jordan chain, iteration cannot see the vectors of shorter ones. The Schur form can."""
+    copies = members[_orthogonalised(vectors[:, members], _COPY)[1] <= _COPY]
+    if not len(copies):
+        return
+    all_values, all_vectors = problem.eigenpairs
+    distance = all_values - problem.scaled(values[copies[:1]])
+    near = all_vectors[:, np.abs(distance.real) + np.abs(distance.imag) <= problem.acceptable]
+    near = near.real / column_norms(near.real) if vectors.dtype.kind == "f" else near
+    lengths = _orthogonalised(np.c_[vectors[:, members], near], _COPY)[1][len(members) :]
+    new = near[:, lengths > _COPY][:, : len(copies)]
+    _keep_good(problem, values, vectors, copies[: new.shape[1]], new, problem.acceptable)
 
 
 def separate(problem: Iteration, values: Array, vectors: Array) -> None:
-    """Replace nearly dependent vectors of each cluster, by two steps of block inverse iteration."""
-    scaled = problem.scaled(values)
-    for members in _clusters(scaled, _CLUSTER * problem.rounding):
-        if _orthogonalised(vectors[:, members])[1].min() >= _INDEPENDENT:
+    """Replace nearly dependent vectors of each cluster, by two steps of block inverse iteration.
+
+    Those of a symmetric matrix become orthogonal. A defective value keeps copies of the vectors that it has.
+    """
+    clusters = _clusters(problem.scaled(values), max(_CLUSTER * problem.rounding, problem.acceptable))
+    is_symmetric = bool(clusters) and np.abs(problem.h - problem.h.T).max() <= problem.acceptable
+    limit = problem.acceptable / (1 if is_symmetric else 8)
+    for members in clusters:
+        block, lengths = _orthogonalised(vectors[:, members])
+        if lengths.min() < _INDEPENDENT:
+            # Slightly off the eigenvalue, all its directions grow alike. The step stays exact when unscaled.
+            aside = values[members] + max(np.ldexp(problem.small * 4, -problem.exponent), 2.0**-1070)
+            block = starts(problem.n, 1 + members)
+            for _ in range(2):
+                block, lengths = _orthogonalised(problem.solve(aside, block)[0])
+        elif not is_symmetric:
             continue
-        # Slightly off the eigenvalue, all its directions grow alike. The step stays exact when unscaled.
-        aside = values[members] + max(np.ldexp(problem.small * 4, -problem.exponent), 2.0**-1070)
-        block = starts(problem.n, 1 + members)
-        for _ in range(2):
-            block = _orthogonalised(problem.solve(aside, block))[0]
-        good = problem.residuals(values[members], block) <= problem.acceptable
-        vectors[:, members[good]] = block[:, good]
-        lengths = _orthogonalised(vectors[:, members])[1]
-        for copy in members[lengths < _COPY]:
-            distance = scaled[members] - scaled[copy]
-            twins = np.abs(distance.real) + np.abs(distance.imag) <= problem.acceptable
-            if twins.sum() > 1 and not _has_one_vector_each(problem):
-                found = max(1, int((lengths[twins] >= _COPY).sum()))
-                message = "the eigenvalue {}{:at} is listed {} times, and has only {} independent vectors"
-                raise FactorError(
-                    message + " that can be found: it may be defective, so list it less often",
-                    values[copy],
-                    (copy,),
-                    twins.sum(),
-                    found,
-                )
+        if not _keep_good(problem, values, vectors, members, block, limit) or lengths.min() <= _COPY:
+            _replace_copies(problem, values, vectors, members)

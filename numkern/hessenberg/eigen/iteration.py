@@ -16,11 +16,15 @@ from numkern._simd.memory import load, store, store_whole
 from numkern._simd.tile import VECTOR
 from numkern._simd.views import AnyMatrix, AnyVector, Matrix, Vector, broadcast, scratch
 from numkern.hessenberg.columns import norms, settle
+from numkern.hessenberg.matrices import Form, measure
+from numkern.hessenberg.qr.whole import eigenproblems
 from numkern.hessenberg.shifted import solve_hessenberg
 from numkern.hessenberg.solver.batch import U, spread_shifts
 
 #: The tries that aim for a small residual, and the most for an acceptable one.
 _EAGER_TRIES, _MOST_TRIES = 2, 8
+#: The rounding of float32, and how many of them a residual may have for such values.
+SINGLE, SINGLE_ROUNDINGS = 2.0**-24, 64
 
 
 def starts(n: int, keys: Sequence[int] | Array) -> Array:
@@ -39,7 +43,7 @@ def _step(
 ) -> None:
     """Unit vectors along (H − value I)⁻¹ b, and their residuals as the solve implies them."""
     exponent, ratios = np.empty(len(values), np.int64), scratch(1, WIDTH, np.float64)[0]
-    solve_hessenberg(h, norm, scale, values, b, x, exponent, np.empty(len(values), np.bool_))
+    solve_hessenberg(h, norm, scale, values, b, x, exponent, np.empty(0, np.bool_))
     settle(x, exponent, False)
     sides = broadcast(b, x.shape)
     for j in range(0, len(values), WIDTH):
@@ -82,14 +86,25 @@ def _iterate(
 
 
 class Iteration:
-    """A Hessenberg matrix, scaled by 2^exponent. Residuals are on that scale."""
+    """A Hessenberg matrix, scaled by 2^exponent. Residuals are on that scale.
 
-    def __init__(self, form: tuple[Array, float, int], threads: int | None) -> None:
-        self.form, self.threads = form, threads
+    One is `small` if no better is to be expected of values with this `precision`.
+    """
+
+    def __init__(self, form: Form, precision: float, threads: int | None) -> None:
+        self.form, self.precision, self.threads = form, precision, threads
         self.h, norm, self.exponent = form
         self.n = len(self.h)
         self.rounding = max(U * norm, self.n * 2.0**-969)
         self.small, self.acceptable = 2 * math.sqrt(self.n) * self.rounding, 100 * self.n * self.rounding
+        if precision == SINGLE:
+            frobenius = column_norms(column_norms(self.h)[:, None])[0]
+            self.small = max(self.small, SINGLE * norm)
+            self.acceptable = max(self.acceptable, SINGLE_ROUNDINGS * SINGLE * max(norm, frobenius))
+
+    @functools.cached_property
+    def eigenpairs(self) -> tuple[Array, Array]:
+        return eigenproblems(self.h, True, False, self.threads)
 
     def scaled(self, values: Array) -> Array:
         if not self.exponent:
@@ -99,13 +114,19 @@ class Iteration:
     def _each(self, task: Callable[[int, int], None], values: Array) -> None:
         spread_shifts(task, len(values), self.n, values.itemsize // 4, self.threads)
 
-    def solve(self, values: Array, b: Array) -> Array:
-        """A unit vector along (H − value I)⁻¹ b for each value and column of `b`."""
+    def solve(self, values: Array, b: Array) -> tuple[Array, Array]:
+        """A unit vector along (H − value I)⁻¹ b for each value and column of `b`, and its residual."""
         x, sides, residuals = np.empty(b.shape, values.dtype), b.astype(values.dtype), np.empty(len(values))
         self._each(
             lambda i, j: _step(*self.form, values[i:j], sides[:, i:j], x[:, i:j], residuals[i:j]), values
         )
-        return x
+        return x, residuals
+
+    def _from_both_sides(self, values: Array, x: Array) -> tuple[Array, Array]:
+        """A solve with the adjoint gives the start that grows most, however far H is from normal."""
+        turned = self.h.T[::-1, ::-1]
+        adjoint = Iteration((turned, measure(turned)[0], self.exponent), self.precision, self.threads)
+        return self.solve(values, adjoint.solve(values, x[::-1].conj())[0][::-1].conj())
 
     def best(self, values: Array) -> tuple[Array, Array]:
         """The best unit vector found for each value, and its residual."""
@@ -117,6 +138,10 @@ class Iteration:
             _iterate(*self.form, limits, values[i:j], tries, spare, x[:, i:j], residuals[i:j])
 
         self._each(task, values)
+        if np.count_nonzero(
+            poor := residuals > (self.small if self.precision == SINGLE else self.acceptable)
+        ):
+            x[:, poor], residuals[poor] = self._from_both_sides(values[poor], x[:, poor])
         return x, residuals
 
     def residuals(self, values: Array, x: Array) -> Array:

@@ -1,22 +1,29 @@
 """`eigenvectors`."""
 
+import contextlib
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from numkern._compile.decorators import kernel
 from numkern._dense.arrays import column_norms, product
 from numkern._runtime.errors import FactorError
+from numkern._runtime.failures import ItemFactorError
 from numkern._runtime.inputs import Array, finite, ranked
 from numkern._simd.views import AnyVector
 from numkern.hessenberg.balancing import balanced, split
 from numkern.hessenberg.columns import fix_phases, fix_signs
 from numkern.hessenberg.eigen.clusters import separate
-from numkern.hessenberg.eigen.iteration import Iteration
+from numkern.hessenberg.eigen.iteration import SINGLE, SINGLE_ROUNDINGS, Iteration
 from numkern.hessenberg.matrices import Reduction, given_form, reduced
 from numkern.hessenberg.shifted import real_or_complex
+from numkern.hessenberg.solver.batch import U
 
 #: Up to this order, sorting out real values and conjugate pairs costs more than it saves.
 _SMALL = 48
+#: The values in float32 that are first held to the standard of float64, which exact ones meet.
+_FEW = 4
 #: Balancing is tried when the norm is this many times the values, and kept if it shrinks the norm as much.
 _BADLY_SCALED = 256.0
 
@@ -43,11 +50,10 @@ def _vectors(problem: Iteration, q: Array | None, values: Array) -> Array:
     vectors, residuals = _best(problem, values)
     if np.count_nonzero(good := residuals <= problem.acceptable) < len(values):
         wrong = np.flatnonzero(~good)
-        near = residuals[wrong[0]] <= 2.0**29 * problem.acceptable
-        hint = ". Values from float32 are too coarse: compute them in float64" * bool(near)
-        raise FactorError(
-            "{}{:at} is not an eigenvalue of a to working precision" + hint, values[wrong[0]], wrong[:1]
-        )
+        is_near = residuals[wrong[0]] <= SINGLE_ROUNDINGS * SINGLE * problem.form[1]
+        hint = ". If it was computed in float32, pass it with that dtype" if is_near else ""
+        message = "{}{:at} is not an eigenvalue of a to working precision" + hint
+        raise ItemFactorError(message, int(wrong[0]), values[wrong[0]], wrong[:1])
     separate(problem, values, vectors)
     return vectors if q is None else product(q, vectors, problem.threads)
 
@@ -69,7 +75,9 @@ def _balanced_vectors(matrix: Array, problem: Iteration, q: Array | None, values
     form, even_q = reduced(even, None, problem.threads)
     if not norm > _BADLY_SCALED * np.ldexp(form[1], problem.exponent - form[2]):
         return None
-    vectors = split(_vectors(Iteration(form, problem.threads), even_q, values), exponents)[0]
+    vectors = split(_vectors(Iteration(form, problem.precision, problem.threads), even_q, values), exponents)[
+        0
+    ]
     # Undoing the balance can magnify a residual (Watkins). Such a vector is found again without it.
     reduced_vectors = vectors if q is None else product(q.T, vectors, problem.threads)
     poor = problem.residuals(values, reduced_vectors) > problem.small * column_norms(vectors)
@@ -78,25 +86,34 @@ def _balanced_vectors(matrix: Array, problem: Iteration, q: Array | None, values
     return vectors
 
 
+def _reduced_vectors(matrix: Array, problem: Iteration, q: Array | None, values: Array) -> Array:
+    vectors = _balanced_vectors(matrix, problem, q, values)
+    return _vectors(problem, q, values) if vectors is None else vectors
+
+
+def _is_single(given: Any) -> bool:
+    return getattr(getattr(given, "dtype", None), "char", "d") in "fF"
+
+
 def eigenvectors(a: ArrayLike | Reduction, eigenvalues: ArrayLike, *, threads: int | None = None) -> Array:
     """Right eigenvectors for the given eigenvalues, a column each.
 
     Each has a unit 2-norm, and its largest entry is real and positive. The result is complex if
-    `eigenvalues` is. Repeated and clustered values get independent vectors.
+    `eigenvalues` is. Repeated and clustered values get independent vectors, which are orthogonal if `a` is
+    symmetric. A defective value has too few, so some of its columns are nearly equal.
 
     Parameters
     ----------
     a : array_like or Reduction
         Real and square.
     eigenvalues : array_like
-        Any selection, to working precision, as from `numpy.linalg.eigvals`.
+        Any selection, to the precision of their dtype or of `a`, as from `eigenvalues` or NumPy.
     threads : int, optional
 
     Raises
     ------
     numpy.linalg.LinAlgError
-        For a value that is no eigenvalue, and for one that is listed more often than independent
-        vectors are found, unless the matrix's form shows that there is only one.
+        For a value that is no eigenvalue. Its `index` is that value's place in the list.
 
     Examples
     --------
@@ -111,10 +128,14 @@ def eigenvectors(a: ArrayLike | Reduction, eigenvalues: ArrayLike, *, threads: i
         return np.empty((len(matrix), 0), values.dtype)
     if not len(matrix):
         raise FactorError("{} is not an eigenvalue of a, which is empty", values[0])
-    problem, back = Iteration(form, threads), inner_q if q is None else None
-    vectors = _balanced_vectors(matrix, problem, back, values)
+    problem, back, vectors = Iteration(form, U, threads), inner_q if q is None else None, None
+    if _is_single(a) or _is_single(np.asarray(eigenvalues)):
+        with contextlib.suppress(ItemFactorError):
+            _reduced_vectors(matrix, problem, back, values[:_FEW])
+            vectors = _reduced_vectors(matrix, problem, back, values)
+        problem = Iteration(form, SINGLE, threads)
     if vectors is None:
-        vectors = _vectors(problem, back, values)
+        vectors = _reduced_vectors(matrix, problem, back, values)
     vectors = vectors if q is None else product(q, vectors, threads)
     (fix_signs if vectors.dtype.kind == "f" else fix_phases)(vectors)
     return vectors

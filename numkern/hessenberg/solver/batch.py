@@ -7,7 +7,7 @@ import numpy as np
 
 from numkern._compile.decorators import kernel
 from numkern._compile.target import WIDTH
-from numkern._runtime.threads import spread
+from numkern._runtime.threads import Result, spread
 from numkern._simd.exponents import floor_log2, scaled
 from numkern._simd.lanes import full, larger
 from numkern._simd.memory import load_number, load_whole, store_number, store_whole
@@ -67,10 +67,10 @@ def work_size(n: int, blocks: int, lanes: int) -> int:
 
 
 def spread_shifts(
-    task: Callable[[int, int], None], count: int, n: int, blocks: int, threads: int | None
-) -> None:
+    task: Callable[[int, int], Result], count: int, n: int, blocks: int, threads: int | None
+) -> list[Result]:
     """Cut `count` shifts into whole registers for the threads."""
-    spread(task, count, count * blocks * n * (1.0 + 0.01 * n), threads, WIDTH, even=True)
+    return spread(task, count, count * blocks * n * (1.0 + 0.01 * n), threads, WIDTH, even=True)
 
 
 @kernel(inline=True)

@@ -8,10 +8,11 @@ from numpy.typing import ArrayLike
 from numkern._compile.decorators import jittable, kernel
 from numkern._compile.target import WIDTH
 from numkern._runtime.errors import InputError
+from numkern._runtime.failures import Errors, ItemInputError, is_raising
 from numkern._runtime.inputs import FLOAT64, INT64, Array, converted, output, ranked
 from numkern._runtime.overlap import overlaps, repeats
-from numkern._simd.copying import copy
-from numkern._simd.views import DenseVector, Integers, Matrix, Vector, as_column
+from numkern._simd.copying import copy, fill
+from numkern._simd.views import DenseVector, Integers, Matrix, Vector, View, as_column
 from numkern._simd.workspace import carve, room_for
 from numkern.hessenberg.solver.guards import headroom, lane_size, rescale
 from numkern.hessenberg.solver.step import (
@@ -35,16 +36,19 @@ _SHAPES = (
 
 
 _NAMES = ("y", "panel", "v", "x", "c", "s", "shifts")
+_PANEL = _NAMES.index("panel")
 
 
-class _NotFinite(InputError):
-    def __init__(self, message: str, argument: int | None = None, *values: object) -> None:
-        super().__init__(message, *(() if argument is None else (_NAMES[argument], *values)))
+class _NotFinite(ItemInputError):
+    def __init__(self, message: str, index: Any = None, argument: int | None = None, *values: object) -> None:
+        super().__init__(message, index, *(() if argument is None else (_NAMES[argument], *values)))
 
 
 @kernel(inner=True)
-def _check(values: Matrix, argument: int, y: Matrix, y_exponent: Integers) -> float:
-    """Refuse what is not finite or overlaps an output. Returns the largest row sum of magnitudes."""
+def _check(
+    values: Matrix, argument: int, y: Matrix, y_exponent: Integers, failed: View, raising: bool
+) -> float:
+    """Refuse overlap, and find what is not finite. Returns the largest row sum of magnitudes."""
     if (overlaps(y, values) if argument else repeats(y)) or overlaps(y_exponent, values):
         raise InputError("y and y_exponent must not overlap an input, each other or themselves")
     norm = 0.0
@@ -52,11 +56,16 @@ def _check(values: Matrix, argument: int, y: Matrix, y_exponent: Integers) -> fl
         row = 0.0
         for j in range(values.shape[1]):
             row += abs(values[i, j])
-        if not row < np.inf:
-            for j in range(values.shape[1]):
-                if not abs(values[i, j]) < np.inf:
-                    raise _NotFinite("{} must be finite, got {}{:at}", argument, values[i, j], (i, j))
         norm = max(norm, row)
+        if row < np.inf:
+            continue
+        for j in range(values.shape[1]):
+            if not abs(values[i, j]) < np.inf:
+                first, end = (0, len(failed)) if argument == _PANEL else (j, j + 1)
+                if raising:
+                    raise _NotFinite("{} must be finite, got {}{:at}", first, argument, values[i, j], (i, j))
+                for shift in range(first, end):
+                    failed[shift] = True
     return norm
 
 
@@ -70,6 +79,8 @@ def _step(
     given: Any,
     norm: float,
     apply_shift: bool,
+    failed: View,
+    raising: bool,
 ) -> None:
     (panel, v, x, c, s, shifts), (m, n) = given, y.shape
     above, work = carve_state(work, m, 2, lanes)
@@ -88,9 +99,12 @@ def _step(
         copy(target[:, :n], source)
     for j in range(n):
         if max(abs(y_exponent[j] + 0.0), abs(x_exponent[j] + 0.0)) > _EXPONENT_LIMIT:
-            raise InputError(
-                "exponents must lie within ±2**50, got {} and {}{:at}", y_exponent[j], x_exponent[j], (j,)
-            )
+            if raising:
+                message = "exponents must lie within ±2**50, got {} and {}{:at}"
+                raise ItemInputError(message, j, y_exponent[j], x_exponent[j], (j,))
+            failed[j] = True
+        if failed[j]:
+            continue
         lane = solved[:, :, j]
         guard[TILE_EXPONENT, j] = x_exponent[j] + rescale(lane, headroom(lane_size(lane), 0.0, 0.0))
         guard[EXPONENT, j], guard[BOUND, j] = y_exponent[j], lane_size(above[:, :1, j])
@@ -99,11 +113,16 @@ def _step(
     lift(lifted, solved, turns, guards, shifts)
     for j in range(n):
         if not guard[TILE_BOUND, j] < np.inf:
-            raise InputError("c and s of shift {} are not rotations: applying them overflows", j)
+            if raising:
+                raise ItemInputError("c and s of shift {} are not rotations: applying them overflows", j, j)
+            failed[j] = True
     update(above, panel, lifted, constants, guards, apply_shift, shifts)
     copy(y, above[:, 0, :n])
     for j in range(n):
-        y_exponent[j] = int(guard[EXPONENT, j])
+        if failed[j]:
+            fill(y[:, j : j + 1], np.nan)
+        else:
+            y_exponent[j] = int(guard[EXPONENT, j])
 
 
 @kernel
@@ -118,6 +137,7 @@ def _tile_update(
     s: Matrix,
     shifts: Vector,
     apply_shift: bool,
+    raising: bool,
 ) -> None:
     (m, n), k = y.shape, len(x)
     fitting = v.shape == y.shape and panel.shape == (m, k) and x.shape == c.shape == s.shape == (k, n)
@@ -126,13 +146,24 @@ def _tile_update(
         raise InputError(_SHAPES, y.shape, v.shape, panel.shape, x.shape, c.shape, s.shape, others)
     if repeats(y_exponent) or overlaps(y_exponent, x_exponent) or overlaps(y, x_exponent):
         raise InputError("y and y_exponent must not overlap an input, each other or themselves")
-    norm = 0.0
+    norm, failed = 0.0, np.zeros(n, np.bool_)
     for argument, values in enumerate((y, panel, v, x, c, s, as_column(shifts).T)):
-        row_sum = _check(values, argument, y, y_exponent)
-        norm = row_sum if argument == 1 else norm
+        row_sum = _check(values, argument, y, y_exponent, failed, raising)
+        norm = row_sum if argument == _PANEL else norm
     lanes = -(-n // WIDTH) * WIDTH
     work = np.zeros(room_for(m + 3 * k + 1, 2 * lanes) + 8 * room_for(1, 4 * lanes))
-    _step(work, lanes, y, y_exponent, x_exponent, (panel, v, x, c, s, shifts), norm, apply_shift)
+    _step(
+        work,
+        lanes,
+        y,
+        y_exponent,
+        x_exponent,
+        (panel, v, x, c, s, shifts),
+        norm,
+        apply_shift,
+        failed,
+        raising,
+    )
 
 
 @jittable()
@@ -140,7 +171,35 @@ def _matrix(value: Any, name: str) -> Array:
     return ranked(converted(value, FLOAT64, name), name, 2)
 
 
-@jittable()
+def _checked(
+    y: Any,
+    y_exponent: Any,
+    panel: Any,
+    v: Any,
+    x: Any,
+    x_exponent: Any,
+    c: Any,
+    s: Any,
+    shifts: Any,
+    apply_shift: Any,
+    errors: str = "nan",
+) -> None:
+    _tile_update(
+        ranked(output(y, FLOAT64, "y"), "y", 2),
+        ranked(output(y_exponent, INT64, "y_exponent"), "y_exponent", 1),
+        _matrix(panel, "panel"),
+        _matrix(v, "v"),
+        _matrix(x, "x"),
+        ranked(converted(x_exponent, INT64, "x_exponent"), "x_exponent", 1),
+        _matrix(c, "c"),
+        _matrix(s, "s"),
+        ranked(converted(shifts, FLOAT64, "shifts"), "shifts", 1),
+        bool(apply_shift),
+        is_raising(errors),
+    )
+
+
+@jittable(_checked)
 def tile_update(
     y: Array,
     y_exponent: Array,
@@ -152,6 +211,8 @@ def tile_update(
     s: ArrayLike,
     shifts: ArrayLike,
     apply_shift: bool,
+    *,
+    errors: Errors = "raise",
 ) -> None:
     """Subtract R[I, J] x from the tile y, in place and without overflow, for n real shifts.
 
@@ -174,6 +235,8 @@ def tile_update(
     shifts : array_like
     apply_shift : bool
         Whether the last row of I is p-1.
+    errors : {"raise", "nan"}
+        With "nan", the default inside ``@njit``, a shift with unusable values gets a column of NaN in `y`.
 
     Examples
     --------
@@ -182,15 +245,4 @@ def tile_update(
     >>> y.round(12)
     array([[7.]])
     """
-    _tile_update(
-        ranked(output(y, FLOAT64, "y"), "y", 2),
-        ranked(output(y_exponent, INT64, "y_exponent"), "y_exponent", 1),
-        _matrix(panel, "panel"),
-        _matrix(v, "v"),
-        _matrix(x, "x"),
-        ranked(converted(x_exponent, INT64, "x_exponent"), "x_exponent", 1),
-        _matrix(c, "c"),
-        _matrix(s, "s"),
-        ranked(converted(shifts, FLOAT64, "shifts"), "shifts", 1),
-        bool(apply_shift),
-    )
+    _checked(y, y_exponent, panel, v, x, x_exponent, c, s, shifts, apply_shift, errors)
