@@ -9,16 +9,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from numkern._compile.decorators import kernel
 from numkern._dense.cholesky import solve_factored, substitute
-from numkern._dense.product.matrices import multiply_fused, shared_product
-from numkern._dense.product.tiled import ADD, ASSIGN, SUBTRACT
+from numkern._dense.product.matrices import shared_product
+from numkern._dense.product.tiled import SUBTRACT
 from numkern._runtime.inputs import Array
 from numkern._runtime.threads import spread
-from numkern._simd.views import DenseIntegers, DenseMatrix, DenseStack, DenseVector
 from numkern.schur.elimination import Factorisation
-from numkern.schur.layout import Layout, block_at, blocks_at, panel_array
-from numkern.schur.passes.blocks import Kind
+from numkern.schur.layout import Layout, panel_array
+from numkern.schur.passes.binding import Bound, Sizes
+from numkern.schur.passes.reading import add_inherited, blocks_at, mirrored
 from numkern.schur.refinement import is_trusted, probe, refined
 from numkern.schur.structure import integers, running
 from numkern.smallblas import matmul
@@ -30,10 +29,6 @@ def _columns(layout: Layout, node: int) -> Array:
     firsts = layout.block_starts[blocks]
     places = running(sizes := layout.block_starts[blocks + 1] - firsts)
     return integers(places[-1]) + (firsts - places[:-1]).repeat(sizes)
-
-
-def _mirrored(squares: Array) -> Array:
-    return np.triu(squares) + np.triu(squares, 1).swapaxes(-1, -2)
 
 
 def _invert(layout: Layout, values: Array, threads: int | None) -> None:
@@ -57,28 +52,7 @@ def _invert(layout: Layout, values: Array, threads: int | None) -> None:
                 shared_product(later[:, i:], gains[:, i:j], known, SUBTRACT, threads)
                 shared_product(later[:, i:j], gains[:, j:], known[:, j - i :].T, SUBTRACT, threads)
             shared_product(square, gains, later.T, SUBTRACT, threads)
-        u[:] = _mirrored(square)
-
-
-@kernel
-def _add_inherited(
-    layout: Layout,
-    inverse: DenseVector,
-    left: Kind,
-    right: Kind,
-    blocks: DenseIntegers,
-    out: DenseStack,
-    work: DenseMatrix,
-) -> None:
-    """Add Σ Zᵢ (S⁻¹)ᵢⱼ Zⱼᵀ over the cells of two kinds, for some eliminated blocks."""
-    for n in range(len(blocks)):
-        p = blocks[n]
-        for cell in range(right.where.e_cell_starts[p], right.where.e_cell_starts[p + 1]):
-            j = right.where.positions[right.where.cell_f[cell]]
-            for other in range(left.where.e_cell_starts[p], left.where.e_cell_starts[p + 1]):
-                block = block_at(layout, inverse, left.where.positions[left.where.cell_f[other]], j)
-                multiply_fused(work, left.z[other], block, ASSIGN)
-                multiply_fused(out[n], work, right.z[cell].T, ADD)
+        u[:] = mirrored(square)
 
 
 def _selected(system: Factorisation, chosen: Sequence[Array]) -> list[Array]:
@@ -86,14 +60,15 @@ def _selected(system: Factorisation, chosen: Sequence[Array]) -> list[Array]:
     layout, blocks, size = system.plan.layout, chosen[0], system.problem.sizes[0]
     _invert(layout, system.u, system.threads)
     middle = np.tile(np.eye(size), (len(blocks), 1, 1))
-
-    def task(start: int, stop: int) -> None:
-        for left, right in itertools.product(system.kinds, repeat=2):
-            work = np.empty(right.z.shape[1:])
-            _add_inherited(layout, system.u, left, right, blocks[start:stop], middle[start:stop], work)
-
-    cost = 400 * sum(system.analysis.pairs) * len(blocks) / max(1, len(system.known.h))
-    spread(task, len(blocks), cost, system.threads)
+    cost = 200 * sum(system.analysis.pairs) * len(blocks) / max(1, len(system.known.h))
+    for left, right in itertools.product(system.kinds, repeat=2):
+        sizes = Sizes(e=size, f=left.f.shape[2], other=right.f.shape[2])
+        spread(
+            Bound(add_inherited, sizes, layout, system.u, left, right, blocks, middle),
+            len(blocks),
+            cost,
+            system.threads,
+        )
     inverse = system.known.inverse[blocks]
     found = [
         matmul(
@@ -102,7 +77,9 @@ def _selected(system: Factorisation, chosen: Sequence[Array]) -> list[Array]:
     ]
     for kind, kept in zip(system.kinds, chosen[1:]):
         positions = kind.where.positions[kept]
-        found.append(blocks_at(layout, system.u, positions, positions, (kind.f.shape[2],) * 2))
+        found.append(
+            blocks_at(layout, system.u, positions, positions, (kind.f.shape[2],) * 2, system.threads)
+        )
     return found
 
 
@@ -136,7 +113,7 @@ def covariances(system: Factorisation, labels: Sequence[Array]) -> list[Array]:
     results = []
     for blocks, is_touched, wanted, damping in zip(found, touched, labels, system.problem.dampings):
         out = np.empty((len(wanted), *blocks.shape[1:]))
-        out[is_touched] = _mirrored(blocks)
+        out[is_touched] = mirrored(blocks)
         out[~is_touched] = np.eye(damping.shape[1]) * np.square(1 / damping[wanted[~is_touched], None])
         if not np.isfinite(out).all():
             system.problem.refuse("a covariance overflows: rescale its columns")

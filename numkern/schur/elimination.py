@@ -3,19 +3,18 @@
 A vector of all unknowns is flat: y, and then each kind of z, by the numbers of the analysis.
 """
 
-import functools
 import itertools
 
 import numpy as np
 
-from numkern._dense.batched import GROUP
 from numkern._runtime.inputs import Array
 from numkern._runtime.threads import spread
 from numkern.schur.layout import Layout
+from numkern.schur.passes.binding import Bound, Sizes
 from numkern.schur.passes.blocks import SINGULAR, TINY, Kind
-from numkern.schur.passes.eliminating import Inverted, coupling, inverting, inverting_work, polish
-from numkern.schur.passes.reducing import Sums, crossing, reducing, slots_for
-from numkern.schur.passes.substituting import forwarding, substituting
+from numkern.schur.passes.eliminating import GROUP, Inverted, couple, invert, polish
+from numkern.schur.passes.reducing import Sums, Target, cross, reduce
+from numkern.schur.passes.substituting import carry, substitute
 from numkern.schur.plan import Plan
 from numkern.schur.problem import Problem
 from numkern.schur.structure import Analysis, Structure
@@ -35,6 +34,7 @@ class Elimination:
         self.ends = list(itertools.accumulate(damping.size for damping in self.dampings))
         #: Of the whole normal matrix. `reduce` fills in the part for z.
         self.diagonal = np.zeros(self.ends[-1])
+        self.sizes = Sizes(problem.b.shape[1], problem.sizes[0], weighted=len(problem.weight) > 0)
         self.known = self._invert()
         if polished:
             self._polish()
@@ -56,22 +56,10 @@ class Elimination:
             self.parts(self.diagonal)[0],
             np.empty(blocks),
         )
-        invert, where = inverting(*e.shape[1:]), self.analysis.structures[0]
-
-        def task(start: int, stop: int) -> None:
-            invert(
-                where,
-                e,
-                problem.b,
-                problem.weight,
-                damping,
-                known,
-                inverting_work(*e.shape[1:]),
-                start,
-                stop,
-            )
-
-        spread(task, blocks, 0.5 * e.size * size + blocks * size**3, self.threads, GROUP.width)
+        task = Bound(
+            invert, self.sizes, self.analysis.structures[0], e, problem.b, problem.weight, damping, known
+        )
+        spread(task, blocks, 0.5 * e.size * size + blocks * size**3, self.threads, GROUP)
         if not known.condition.max(initial=0.0) < SINGULAR:
             problem.refuse_singular(
                 0, self.analysis.numberings[0].labels[~(known.condition < SINGULAR)].min()
@@ -93,61 +81,50 @@ class Elimination:
     def _couple(self, where: Structure, f: Array) -> Kind:
         e, inverse = self.problem.jacobians[0], self.known.inverse
         kind = Kind(where, f, np.empty((len(where.cell_e), e.shape[2], f.shape[2])))
-        couple = coupling(*e.shape[1:], f.shape[2])
-
-        def task(start: int, stop: int) -> None:
-            couple(kind, e, self.problem.weight, inverse, np.empty(2 * e.shape[1] * e.shape[2]), start, stop)
-
+        task = Bound(couple, self.sizes._replace(f=f.shape[2]), kind, e, self.problem.weight, inverse)
         spread(task, len(inverse), 0.3 * e.size * (e.shape[2] + f.shape[2]), self.threads)
         return kind
 
     def reduce(self, layout: Layout) -> tuple[Array, Array]:
         """The upper triangle of S in this layout, and a vector whose part for z is the right-hand side."""
         s, x = np.zeros(layout.offsets[-1]), np.zeros(self.ends[-1])
+        target = Target(layout, s, int(np.diff(layout.list_starts).max(initial=0)))
         for k, sums in enumerate(map(Sums, self.parts(x)[1:], self.parts(self.diagonal)[1:])):
-            self._reduce_kind(k, sums, layout, s)
+            self._reduce_kind(k, sums, target)
         for kind, other in itertools.permutations(self.kinds, 2):
-            self._cross(kind, other, layout, s)
+            self._cross(kind, other, target)
         if not all(
             np.isfinite(sums).all() for sums in (self.kept(x), self.kept(self.diagonal), self.known.h)
         ):
             self.problem.refuse("the products of f and b overflow: rescale them")
         return s, x
 
-    def _reduce_kind(self, k: int, sums: Sums, layout: Layout, s: Array) -> None:
-        kind, damping, b = self.kinds[k], self.dampings[k + 1], self.problem.b
-        (blocks, size), rows, e_size = damping.shape, b.shape[1], kind.z.shape[1]
-        cost = 0.05 * size * (self.analysis.pairs[k] * e_size * size + kind.f.size) + len(s)
-        given = kind, b, self.problem.weight, damping, self.known.h, sums, layout, s
-        reduce, longest = reducing(rows, e_size, size), int(np.diff(layout.list_starts).max(initial=0))
+    def _reduce_kind(self, k: int, sums: Sums, target: Target) -> None:
+        kind, damping, (blocks, size) = self.kinds[k], self.dampings[k + 1], sums.rhs.shape
+        given = kind, self.problem.b, self.problem.weight, damping, self.known.h, sums, target
+        run = Bound(reduce, self.sizes._replace(f=size), *given)
 
         def task(start: int, stop: int) -> None:
-            work = np.empty(rows * size), slots_for(size, blocks, longest)
             # The first block rows tend to be the longest, so each task takes some from both ends.
-            reduce(*given, *work, start, stop)
-            reduce(*given, *work, max(blocks - stop, stop), blocks - start)
+            run(start, stop)
+            run(max(blocks - stop, stop), blocks - start)
 
+        cost = 0.05 * size * (self.analysis.pairs[k] * self.sizes.e * size + kind.f.size) + len(target.s)
         spread(task, (blocks + 1) // 2, cost, self.threads)
 
-    def _cross(self, kind: Kind, other: Kind, layout: Layout, s: Array) -> None:
-        (_, rows, size), e_size = kind.f.shape, kind.z.shape[1]
-        cross = functools.partial(
-            crossing(rows, e_size, size, other.f.shape[2]), kind, other, self.problem.weight, layout, s
-        )
-
-        def task(start: int, stop: int) -> None:
-            cross(np.full(len(layout.node_of) + 1, -1, np.int64), np.empty(rows * size), start, stop)
-
+    def _cross(self, kind: Kind, other: Kind, target: Target) -> None:
+        sizes = self.sizes._replace(f=kind.f.shape[2], other=other.f.shape[2])
         # Later blocks precede no block of the other kind.
         if blocks := int(np.searchsorted(kind.where.positions, other.where.positions.max(initial=0))):
-            spread(task, blocks, 0.3 * kind.f.size * other.f.shape[2], self.threads)
+            task = Bound(cross, sizes, kind, other, self.problem.weight, target)
+            spread(task, blocks, 0.3 * kind.f.size * sizes.other, self.threads)
 
     def substitute(self, h: Array, x: Array) -> Array:
         """Fill in the y of `x` from its z. It uses up `h`."""
         y, *kept = self.parts(x)
         for kind, z in zip(self.kinds, kept):
-            run = functools.partial(substituting(*kind.z.shape[1:]), kind, self.known.inverse, h, z, y)
-            spread(run, len(y), 0.3 * kind.z.size, self.threads)
+            task = Bound(substitute, Sizes(0, *kind.z.shape[1:]), kind, self.known.inverse, h, z, y)
+            spread(task, len(y), 0.3 * kind.z.size, self.threads)
         return x
 
     def finish(self, h: Array, x: Array) -> Array:
@@ -160,8 +137,8 @@ class Elimination:
         x, h = rhs.copy(), np.empty_like(self.known.h)
         g, *kept = self.parts(x)
         for kind, z in zip(self.kinds, kept):
-            run = functools.partial(forwarding(*kind.z.shape[1:]), kind, self.known.inverse, g, h, z)
-            spread(run, len(g), 0.3 * kind.z.size, 1)
+            task = Bound(carry, Sizes(0, *kind.z.shape[1:]), kind, self.known.inverse, g, h, z)
+            spread(task, len(g), 0.3 * kind.z.size, 1)
         return self.finish(h, x)
 
     def result(self, x: Array) -> list[Array]:

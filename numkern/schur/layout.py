@@ -10,7 +10,7 @@ import numpy as np
 
 from numkern._compile.decorators import kernel
 from numkern._runtime.inputs import Array
-from numkern._simd.views import DenseIntegers, DenseMatrix, DenseVector, Matrix, restride, strided
+from numkern._simd.views import DenseIntegers, DenseMatrix, DenseVector, restride
 from numkern._simd.workspace import padded
 from numkern.schur.structure import integers, running
 
@@ -92,34 +92,3 @@ def entry_from(layout: Layout, low: int, high: int, block: int) -> int:
         else:
             high = middle
     return low
-
-
-@kernel(inline=True)
-def block_at(layout: Layout, values: DenseVector, i: int, j: int) -> Matrix:
-    """Block (i, j) of the symmetric matrix. It or its transpose must be stored."""
-    upper, lower, starts = min(i, j), max(i, j), layout.block_starts
-    node = layout.node_of[upper]
-    entry = entry_from(layout, layout.list_starts[node], layout.list_starts[node + 1], lower)
-    corner = panel(layout, values, node)[
-        starts[upper] - first_row(layout, node) :, column_in(layout, node, entry) :
-    ]
-    block = strided(corner[: starts[upper + 1] - starts[upper], : starts[lower + 1] - starts[lower]])
-    return block if i <= j else block.T
-
-
-@kernel
-def _copy_blocks(
-    layout: Layout, values: DenseVector, i: DenseIntegers, j: DenseIntegers, out: DenseMatrix
-) -> None:
-    for n in range(len(out)):
-        block = block_at(layout, values, i[n], j[n])
-        for row in range(len(block)):
-            for column in range(block.shape[1]):
-                mirrored = i[n] == j[n] and column < row
-                out[n, row * block.shape[1] + column] = block[column, row] if mirrored else block[row, column]
-
-
-def blocks_at(layout: Layout, values: Array, i: Array, j: Array, shape: tuple[int, int]) -> Array:
-    """Copies of the blocks (i, j), which all have this shape."""
-    _copy_blocks(layout, values, i, j, out := np.empty((len(i), shape[0] * shape[1])))
-    return out.reshape(-1, *shape)

@@ -8,7 +8,8 @@ import numpy as np
 
 from numkern._runtime.inputs import Array
 from numkern.schur.elimination import Elimination
-from numkern.schur.layout import blocks_at, dense_layout, laid_out, panel_array
+from numkern.schur.layout import dense_layout, laid_out, panel_array
+from numkern.schur.passes.reading import blocks_at
 from numkern.schur.plan import ENTRY_LIMIT, ORDER_LIMIT
 from numkern.schur.problem import Problem
 from numkern.schur.sparse.pattern import neighbours, owners
@@ -102,7 +103,7 @@ def sparse_system(problem: Problem, analysis: Analysis, threads: int | None) -> 
     pieces = []
     for (k, height), (other, width) in itertools.product(enumerate(f_sizes), repeat=2):
         chosen = (kind_of[i] == k) & (kind_of[j] == other)
-        blocks = blocks_at(layout, values, i[chosen], j[chosen], (height, width))
+        blocks = blocks_at(layout, values, i[chosen], j[chosen], (height, width), threads)
         pieces.append(_cut(blocks, first_rows[i[chosen]], first_rows[j[chosen]], side))
     for start, kind, damping, size in zip(starts, kinds, dampings, f_sizes):
         labels = kind.untouched(len(damping))

@@ -5,7 +5,6 @@ Conditions are those of the normal matrix with its diagonal scaled to one.
 
 import numpy as np
 
-from numkern._dense.arrays import inner
 from numkern._runtime.errors import FactorError
 from numkern._runtime.inputs import Array
 from numkern._runtime.pseudorandom import scattered
@@ -19,6 +18,12 @@ _TRUSTED = 2.0**23
 _ACCURATE = 2.0**-22
 #: Refinement aims at this, and stops short only after so many steps that bring it no closer.
 _AIM, _PATIENCE = 2.0**-28, 6
+
+
+def inner(a: Array, b: Array) -> float:
+    """Summed in order, which `np.dot` does not promise."""
+    with np.errstate(all="ignore"):
+        return float((a * b).cumsum()[-1])
 
 
 def probe(system: Factorisation) -> Array:

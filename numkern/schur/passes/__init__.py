@@ -1,6 +1,6 @@
-"""The passes of an elimination. Each is compiled for one set of block sizes, when it first runs.
+"""The passes of an elimination. Most are traced, for one set of block sizes, when it first runs.
 
 With V = L Lᵀ, each cell holds Z = L⁻¹W and each eliminated block h = L⁻¹g, so that S loses ZᵀZ.
 A pass owns whole blocks and visits their members in a fixed order, so threads change no bit.
-Weights multiply the left factor of each product over a row block. An empty `weight` stands for ones.
+Weights multiply the left factor of each product over a row block.
 """

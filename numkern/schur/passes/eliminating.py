@@ -1,28 +1,34 @@
 """The passes over the blocks of y that find L⁻¹, h and Z."""
 
 import functools
+import math
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from numkern._compile.decorators import kernel
-from numkern._dense.batched import GROUP, factor_group, substitute_group
-from numkern._dense.cholesky import factor, substitute
+from numkern._compile.target import WIDTH
+from numkern._dense.cholesky import factor, factor_upper, substitute
 from numkern._dense.product.matrices import multiply_fused
 from numkern._dense.product.tiled import ADD, ASSIGN
-from numkern._runtime.inputs import Array
-from numkern._simd.lanes import full, select
-from numkern._simd.memory import load_whole, store_whole
-from numkern._simd.views import (
-    DenseIntegers,
-    DenseMatrix,
-    DenseStack,
-    DenseVector,
-    Matrix,
-    reshape,
+from numkern._dense.triangular import forward
+from numkern._simd.flow import Variable, first_of, panels, span, when
+from numkern._simd.grids import Grid
+from numkern._simd.tracing import select
+from numkern._simd.views import DenseIntegers, DenseMatrix, DenseStack, DenseVector, Matrix, reshape
+from numkern.schur.passes.binding import Sizes
+from numkern.schur.passes.blocks import (
+    AHEAD,
+    TINY,
+    Kind,
+    ahead,
+    assign,
+    extent,
+    fetch,
+    listed,
+    packed,
+    product,
+    scratch,
+    weighed,
 )
-from numkern._simd.workspace import LINE, carve, padded
-from numkern.schur.passes.blocks import AHEAD, TINY, Kind, ahead, as_row, fetch, product, tiles_for, weighed
 from numkern.schur.structure import Structure
 
 
@@ -38,125 +44,92 @@ class Inverted(NamedTuple):
     condition: DenseVector
 
 
-@kernel(inline=True)
-def _set_diagonal(block: DenseMatrix, roots: DenseVector) -> None:
-    for i in range(len(block)):
-        for j in range(block.shape[1]):
-            block[i, j] = roots[i] * roots[i] if i == j else 0.0
+#: The eliminated blocks that are inverted at once, one in each lane.
+GROUP = WIDTH
 
 
-@kernel
-def _invert_group(v: DenseMatrix, n: int, inverses: DenseMatrix, work: DenseMatrix) -> None:
-    """Put L⁻¹ of each lane's V into `inverses`, and its condition into the first row of `work`."""
-    diagonal, reciprocals = work[:n], work[n:]
-    for i in range(n):
-        store_whole(diagonal[i], load_whole(v[i * n + i], GROUP))
-        for j in range(n):
-            store_whole(inverses[i * n + j], full(GROUP, 1.0 if i == j else 0.0))
-    condition = factor_group(v, n, reciprocals, 0.0)
-    substitute_group(v, n, reciprocals, inverses, False)
-    for i in range(n):
-        condition = select(load_whole(diagonal[i], GROUP) >= TINY, condition, np.inf)
-        for j in range(i + 1):
-            entry = load_whole(inverses[i * n + j], GROUP)
-            condition += entry * load_whole(diagonal[j], GROUP) * entry
-    store_whole(work[0], condition)
+def _in_lanes(matrices: Grid) -> Grid:
+    """Square matrices along the last axis, as one whose entries have lanes."""
+    return Grid(matrices.stored(width=GROUP).storage, [extent(matrices.shape[0])] * 2, matrices.strides[:2])
 
 
-def inverting_work(rows: int, e_size: int) -> Array:
-    return np.zeros(2 * (e_size + 1) * e_size * padded(GROUP.width) + 3 * LINE + (e_size + 1 + rows) * e_size)
+def _invert_lanes(v: Grid, inverse: Grid, diagonal: Grid) -> Any:
+    """Put L⁻¹ into `inverse`, from the lower triangle of V. Returns the condition, or NaN."""
+    size, condition = v.shape[0], Variable(0.0, v.like)
+    for i in span(size):
+        diagonal[i] = v[i, i]
+        for j in span(size):
+            inverse[i, j] = select(i == j, 1.0, 0.0)
+    factor_upper(v.T, lambda i: 0.0)
+    forward(v, inverse, lambda i: 1.0 / v[i, i])
+    for i in span(size):
+        condition.value = select(diagonal[i] >= TINY, condition.value, math.nan)
+        for j in span(i + 1):
+            condition.value = condition.value + inverse[i, j] * diagonal[j] * inverse[i, j]
+    return condition.value
 
 
-@functools.cache
-def inverting(rows: int, e_size: int) -> Any:
-    ee, e_row = tiles_for(e_size, e_size), tiles_for(1, e_size)
-
-    @kernel
-    def invert(
-        where: Structure,
-        e: DenseStack,
-        b: DenseMatrix,
-        weight: Matrix,
-        damping: DenseMatrix,
-        out: Inverted,
-        work: DenseVector,
-        start: int,
-        stop: int,
-    ) -> None:
-        """Fill `out` for a range of eliminated blocks."""
-        v, work = carve(work, e_size * e_size, GROUP.width)
-        inverses, work = carve(work, e_size * e_size, GROUP.width)
-        conditions, work = carve(work, 2 * e_size, GROUP.width)
-        sums, g = reshape(work, (e_size, e_size)), as_row(work[e_size * e_size :], e_size)
-        spare = work[(e_size + 1) * e_size :]
-        for first in range(start, stop, GROUP.width):
-            count = min(GROUP.width, stop - first)
-            for lane in range(count):
-                p = first + lane
-                _set_diagonal(sums, damping[p])
-                for j in range(e_size):
-                    out.h[p, j] = 0.0
-                for at in range(where.e_starts[p], where.e_starts[p + 1]):
-                    r, later = where.e_rows[at], ahead(where.e_rows, at + AHEAD)
-                    fetch(e[later], rows * e_size)
-                    fetch(b[later:], 1)
-                    block = reshape(e[r], (rows, e_size))
-                    product(sums, weighed(block, weight, r, spare).T, block, ADD, ee)
-                    product(
-                        as_row(out.h[p], e_size),
-                        weighed(reshape(b[r], (rows, 1)), weight, r, spare).T,
-                        block,
-                        ADD,
-                        e_row,
-                    )
-                for j in range(e_size * e_size):
-                    v[j, lane] = work[j]
-                for j in range(e_size):
-                    out.diagonal[p, j] = sums[j, j]
-            _invert_group(v, e_size, inverses, conditions)
-            for lane in range(count):
-                p = first + lane
-                out.condition[p] = conditions[0, lane]
-                inverse = reshape(out.inverse[p], (e_size, e_size))
-                for i in range(e_size):
-                    g[0, i] = out.h[p, i]
-                    for j in range(e_size):
-                        inverse[i, j] = inverses[i * e_size + j, lane]
-                product(as_row(out.h[p], e_size), g, inverse.T, ASSIGN, e_row)
-
-    return invert
+def invert(
+    sizes: Sizes,
+    where: Structure,
+    e: DenseStack,
+    b: DenseMatrix,
+    weight: Matrix,
+    damping: DenseMatrix,
+    out: Inverted,
+    start: int,
+    stop: int,
+) -> None:
+    """Fill `out` for a range of eliminated blocks."""
+    n, e, b = sizes.e, packed(e, sizes.rows, sizes.e), packed(b, sizes.rows, 1)
+    v, inverses, diagonals = scratch(n, n, GROUP), scratch(n, n, GROUP), scratch(n, GROUP)
+    sums, g, rights, conditions = scratch(n, n), scratch(1, n), scratch(GROUP, 1, n), scratch(1, GROUP)
+    assign(Grid(v.storage, (n * n, GROUP), v.strides[1:]), 0.0)
+    for first, end in panels(stop - start, GROUP):
+        for lane in span(end - first):
+            p = start + first + lane
+            assign(sums, 0.0)
+            assign(g, 0.0)
+            for j in span(extent(n)):
+                sums[j, j] = damping[p, j] * damping[p, j]
+            for at in listed(where.e_starts, p):
+                r, later = where.e_rows[at], ahead(where.e_rows, at, 2 * AHEAD)
+                fetch(e[later])
+                fetch(b[later])
+                product(sums, weighed(sizes, e[r], weight, r).T, e[r], ADD)
+                product(g, weighed(sizes, b[r], weight, r).T, e[r], ADD)
+            assign(v[:, :, lane], sums)
+            assign(rights[lane], g)
+            assign(packed(out.diagonal, 1, n)[p], sums.diagonal().row)
+        diagonal = diagonals[:, 0].stored(width=GROUP)
+        conditions.stored(width=GROUP)[0, 0] = _invert_lanes(_in_lanes(v), _in_lanes(inverses), diagonal)
+        for lane in span(end - first):
+            p = start + first + lane
+            out.condition[p] = conditions[0, lane]
+            assign(packed(out.inverse, n, n)[p], inverses[:, :, lane])
+            product(packed(out.h, n, 1)[p], inverses[:, :, lane], rights[lane].T, ASSIGN)
 
 
-@functools.cache
-def coupling(rows: int, e_size: int, f_size: int) -> Any:
-    re, ef = tiles_for(rows, e_size), tiles_for(e_size, f_size)
-
-    @kernel
-    def couple(
-        kind: Kind,
-        e: DenseStack,
-        weight: Matrix,
-        inverses: DenseStack,
-        work: DenseVector,
-        start: int,
-        stop: int,
-    ) -> None:
-        """Fill Z for the cells of a range of eliminated blocks. `work` has room for two blocks of E."""
-        where, q, previous = kind.where, reshape(work, (rows, e_size)), -1
-        for p in range(start, stop):
-            inverse = reshape(inverses[p], (e_size, e_size))
-            for at in range(where.e_starts[p], where.e_starts[p + 1]):
-                r, cell, later = where.e_rows[at], where.e_row_cells[at], ahead(where.e_rows, at)
-                fetch(e[later], rows * e_size)
-                fetch(kind.f[later], rows * f_size)
-                if cell >= 0:
-                    z, f = reshape(kind.z[cell], (e_size, f_size)), reshape(kind.f[r], (rows, f_size))
-                    block = weighed(reshape(e[r], (rows, e_size)), weight, r, work[rows * e_size :])
-                    product(q, block, inverse.T, ASSIGN, re)
-                    product(z, q.T, f, ADD if cell == previous else ASSIGN, ef)
-                    previous = cell
-
-    return couple
+def couple(
+    sizes: Sizes, kind: Kind, e: DenseStack, weight: Matrix, inverses: DenseStack, start: int, stop: int
+) -> None:
+    """Fill Z for the cells of a range of eliminated blocks."""
+    where, e, f = kind.where, packed(e, sizes.rows, sizes.e), packed(kind.f, sizes.rows, sizes.f)
+    q, turned, previous = scratch(sizes.rows, sizes.e), scratch(sizes.e, sizes.e), Variable(-1)
+    for p in span(start, stop):
+        assign(turned, packed(inverses, sizes.e, sizes.e)[p].T)
+        for at in listed(where.e_starts, p):
+            r, cell, later = where.e_rows[at], where.e_row_cells[at], ahead(where.e_rows, at)
+            fetch(e[later])
+            fetch(f[later])
+            with when(cell >= 0):
+                product(q, weighed(sizes, e[r], weight, r), turned, ASSIGN)
+                meet = functools.partial(product, packed(kind.z, sizes.e, sizes.f)[cell], q.T, f[r])
+                first_of(
+                    (cell == previous.value, functools.partial(meet, ADD)),
+                    (True, functools.partial(meet, ASSIGN)),
+                )
+                previous.value = cell
 
 
 @kernel

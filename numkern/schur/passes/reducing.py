@@ -1,37 +1,28 @@
 """The passes over the block rows of S."""
 
-import functools
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from numkern._compile.decorators import kernel
 from numkern._compile.target import WIDTH
 from numkern._dense.product.tiled import ADD, SUBTRACT
-from numkern._simd.lanes import full
-from numkern._simd.memory import prefetch, store_whole
-from numkern._simd.tile import VECTOR
-from numkern._simd.views import (
-    DenseIntegers,
-    DenseMatrix,
-    DenseStack,
-    DenseVector,
-    Matrix,
-    reshape,
-    restride,
-    scratch,
-    sized,
-)
-from numkern._simd.workspace import LINE, aligned
-from numkern.schur.layout import Layout, block_at, first_row, map_columns, panel
+from numkern._runtime.inputs import FLOAT64
+from numkern._simd.flow import Variable, span, when
+from numkern._simd.grids import Grid
+from numkern._simd.storage import Memory, on_heap
+from numkern._simd.tracing import opaque, smaller
+from numkern._simd.views import DenseMatrix, DenseVector, Matrix
+from numkern.schur.layout import Layout
+from numkern.schur.passes.binding import Indices, Sizes
 from numkern.schur.passes.blocks import (
     AHEAD,
     Kind,
     ahead,
-    as_row,
+    assign,
+    block_at,
     fetch,
+    listed,
+    packed,
     product,
-    tiles_for,
+    scratch,
     weighed,
     whole_registers,
 )
@@ -46,211 +37,156 @@ class Sums(NamedTuple):
     diagonal: DenseMatrix
 
 
-#: The rows of a tile whose few terms the compiler still unrolls.
-_UNROLLED = 5
-#: The most entries of a block that are worth keeping in registers.
-_HELD = 64
+class Target(NamedTuple):
+    layout: Layout
+    s: DenseVector
+    #: The most blocks in a block row.
+    longest: int
 
 
-class Slots(NamedTuple):
-    """Where one task sums the blocks of a row of S before they go to their places.
+class _Row:
+    """Sums a block row of S, as far as it meets one kind, in a *slot* for each block that it has.
 
     In S the rows of a block straddle cache lines, and each ends in a register that is mostly empty. A slot
     holds the block's transpose in aligned rows, with its last few columns turned back to save registers.
     """
 
-    memory: DenseVector
-    #: For each kept block, its slot or -1.
-    of_block: DenseIntegers
-    #: For each slot that is in use, its kept block.
-    blocks: DenseIntegers
+    def __init__(self, height: int, width: int, there: Structure, target: Target) -> None:
+        self._there, self._target, self._shape = there, target, (height, width)
+        edge = height % WIDTH
+        self._main = (
+            height - edge if height > WIDTH and edge * whole_registers(width) < width * WIDTH else height
+        )
+        self._edge_start = width * whole_registers(self._main)
+        self._room = self._edge_start + (height - self._main) * whole_registers(width)
+        count = smaller(there.positions.length, target.longest)
+        self._memory = Memory(on_heap(8 * self._room * count), FLOAT64)
+        self._slot_of, self._blocks, self._used = (
+            Indices.empty(there.positions.length),
+            Indices.empty(count),
+            Variable(0),
+        )
+        for j in span(there.positions.length):
+            self._slot_of[j] = -1
+
+    def _parts(self, slot: Any) -> tuple[Grid, Grid]:
+        """The block's first rows, and its last ones."""
+        (height, width), main, origin = self._shape, self._main, 8 * self._room * slot
+        first = Grid(self._memory, (main, width), (8, 8 * whole_registers(main)), origin)
+        return first, Grid(
+            self._memory,
+            (height - main, width),
+            (8 * whole_registers(width), 8),
+            origin + 8 * self._edge_start,
+        )
+
+    def slot(self, j: Any) -> Any:
+        with when(self._slot_of[j] < 0, likely=False):
+            used = self._slot_of[j] = self._used.value
+            self._blocks[used], self._used.value = j, used + 1
+            assign(
+                Grid(self._memory, (self._room // WIDTH, WIDTH), (8 * WIDTH, 8), 8 * self._room * used), 0.0
+            )
+        return self._slot_of[j]
+
+    def add(self, slot: Any, own: Grid, other: Grid, mode: int) -> None:
+        """The block gains or loses ``own.T @ other``."""
+        first, last = self._parts(slot)
+        product(first.T, other.T, own[:, : self._main], mode)
+        if last.shape[0]:
+            product(last, own[:, self._main :].T, other, mode)
+
+    def diagonal(self, slot: Any) -> Any:
+        """Each row's number, and a grid that holds its diagonal entry."""
+        for top, part in zip((0, self._main), self._parts(slot)):
+            for i in span(opaque(part.shape[0]) if part.shape[0] > 1 else part.shape[0]):
+                yield top + i, part.part((i, top + i))
+
+    def finish(self, position: Any) -> None:
+        """Move the blocks to their places in S, and free their slots."""
+        for slot in span(self._used.value):
+            j, (first, last) = self._blocks[slot], self._parts(slot)
+            block = block_at(
+                self._target.layout, self._target.s, position, self._there.positions[j], self._shape
+            )
+            assign(block[: self._main], first)
+            assign(block[self._main :], last)
+            self._slot_of[j] = -1
+        self._used.value = 0
 
 
-def _cut(size: int) -> tuple[int, int, int, int]:
-    """A block's size, the columns that a slot does not turn, and the room for a row of either part."""
-    edge = size % WIDTH
-    main = size - edge if size > WIDTH and edge * whole_registers(size) < size * WIDTH else size
-    return size, main, whole_registers(main), whole_registers(size)
+def _fetch_cells(where: Structure, cells: Grid, at: Any) -> Any:
+    """Ask for what later cells of a block row need. Returns the eliminated block of one of them."""
+    far, near = ahead(where.f_cells, at, 2 * AHEAD), ahead(where.f_cells, at)
+    where.cell_e.fetch(far)
+    where.cell_f.fetch(far + 1)
+    where.e_cell_starts.fetch(where.cell_e[near] + 1)
+    fetch(cells[near], 2)
+    return where.cell_e[near]
 
 
-def _room(size: int) -> int:
-    size, main, main_room, edge_room = _cut(size)
-    return size * main_room + (size - main) * edge_room
+def reduce(
+    sizes: Sizes,
+    kind: Kind,
+    b: DenseMatrix,
+    weight: Matrix,
+    damping: DenseMatrix,
+    h: DenseMatrix,
+    out: Sums,
+    target: Target,
+    start: int,
+    stop: int,
+) -> None:
+    """Fill `out` and the zeroed S for a range of kept blocks, as far as their own kind goes."""
+    where, f, cells = kind.where, packed(kind.f, sizes.rows, sizes.f), packed(kind.z, sizes.e, sizes.f)
+    b, h, row = packed(b, sizes.rows, 1), packed(h, 1, sizes.e), _Row(sizes.f, sizes.f, where, target)
+    right, z = scratch(1, sizes.f), scratch(sizes.e, sizes.f)
+    for i in span(start, stop):
+        own = row.slot(i)
+        for j, entry in row.diagonal(own):
+            entry[()] = damping[i, j] * damping[i, j]
+        assign(right, 0.0)
+        for at in listed(where.f_starts, i):
+            r, later = where.f_rows[at], ahead(where.f_rows, at)
+            fetch(f[later])
+            fetch(b[later])
+            row.add(own, weighed(sizes, f[r], weight, r), f[r], ADD)
+            product(right, weighed(sizes, b[r], weight, r).T, f[r], ADD)
+        for j, entry in row.diagonal(own):
+            out.diagonal[i, j] = entry[()]
+        for at in listed(where.f_cell_starts, i):
+            fetch(h[_fetch_cells(where, cells, at)])
+            cell = where.f_cells[at]
+            p = where.cell_e[cell]
+            assign(z, cells[cell])
+            product(right, h[p], z, SUBTRACT)
+            for other in span(cell, where.e_cell_starts[p + 1]):
+                row.add(row.slot(where.cell_f[other]), z, cells[other], SUBTRACT)
+        assign(packed(out.rhs, 1, sizes.f)[i], right)
+        row.finish(where.positions[i])
 
 
-def slots_for(size: int, blocks: int, most_in_a_row: int) -> Slots:
-    count = min(blocks, most_in_a_row)
-    return Slots(
-        np.empty(count * _room(size) + LINE), np.full(blocks, -1, np.int64), np.empty(count, np.int64)
-    )
-
-
-@kernel(inline=True)
-def _parts(slot: DenseVector, cut: Any) -> tuple[DenseMatrix, DenseMatrix]:
-    size, main, main_room, edge_room = cut
-    edge = restride(slot[size * main_room :], (size - main, size), (8 * edge_room, 8))
-    return restride(slot, (size, main), (8 * main_room, 8)), edge
-
-
-@kernel(inline=True)
-def _add(slot: DenseVector, a: DenseMatrix, b: DenseMatrix, mode: int, cut: Any, tiles: Any) -> None:
-    """The slot gains or loses aᵀb."""
-    main, edge = _parts(slot, cut)
-    product(main, a.T, b[:, : main.shape[1]], mode, tiles[0])
-    if len(edge):
-        product(edge, b[:, main.shape[1] :].T, a, mode, tiles[1])
-
-
-@kernel(inline=True)
-def _diagonal(slot: DenseVector, j: int, cut: Any) -> DenseVector:
-    """The slot's memory from its diagonal entry j on."""
-    main, edge = _parts(slot, cut)
-    return main[j, j:] if j < main.shape[1] else edge[j - main.shape[1], j:]
-
-
-@kernel(inline=True)
-def _open(slots: Slots, sums: DenseMatrix, slot: int, block: int) -> None:
-    slots.of_block[block], slots.blocks[slot] = slot, block
-    for j in range(0, sums.shape[1], WIDTH):
-        store_whole(sums[slot, j:], full(VECTOR, 0.0))
-
-
-@kernel(inline=True)
-def _unpack(block: Matrix, slot: DenseVector, cut: Any) -> None:
-    main, edge = _parts(slot, cut)
-    for i in range(len(main)):
-        for j in range(main.shape[1]):
-            block[i, j] = main[i, j]
-        for j in range(len(edge)):
-            block[i, main.shape[1] + j] = edge[j, i]
-
-
-@kernel(inline=True)
-def _block_row(layout: Layout, s: DenseVector, position: int, column_of: DenseIntegers) -> DenseMatrix:
-    """The panel from this block's first row on. The last item of `column_of` is the node that it maps."""
-    node = layout.node_of[position]
-    if column_of[len(column_of) - 1] != node:
-        map_columns(layout, node, column_of)
-        column_of[len(column_of) - 1] = node
-    return panel(layout, s, node)[layout.block_starts[position] - first_row(layout, node) :]
-
-
-@kernel(inline=True)
-def _fetch_cells(where: Structure, cells: DenseStack, h: DenseMatrix, at: int) -> None:
-    """Ask for what later cells of a block row need. Some addresses come from what was asked for before."""
-    far, near = ahead(where.f_cells, at + AHEAD), ahead(where.f_cells, at)
-    prefetch(where.cell_e[far:], 0)
-    prefetch(where.cell_f[far:], 8)
-    prefetch(where.e_cell_starts[where.cell_e[near] :], 8)
-    prefetch(h[where.cell_e[near]], 8)
-    fetch(cells[near], 2 * cells[near].size)
-
-
-@kernel(inline=True)
-def _held(block: DenseMatrix, stack: DenseVector) -> DenseMatrix:
-    """A small block as a copy on the stack, which no store can change, so that it stays in registers."""
-    if block.size > _HELD:
-        return block
-    copy = reshape(stack, block.shape)
-    for i in range(len(block)):
-        for j in range(block.shape[1]):
-            copy[i, j] = block[i, j]
-    return copy
-
-
-@functools.cache
-def reducing(rows: int, e_size: int, f_size: int) -> Any:
-    cut, room, f_row = _cut(f_size), _room(f_size), tiles_for(1, f_size)
-    tiles = tiles_for(f_size, cut[1], _UNROLLED), tiles_for(max(1, f_size - cut[1]), f_size)
-
-    @kernel
-    def reduce(
-        kind: Kind,
-        b: DenseMatrix,
-        weight: Matrix,
-        damping: DenseMatrix,
-        h: DenseMatrix,
-        out: Sums,
-        layout: Layout,
-        s: DenseVector,
-        spare: DenseVector,
-        slots: Slots,
-        start: int,
-        stop: int,
-    ) -> None:
-        """Fill the zeroed `out` and `s` for a range of kept blocks, as far as their own kind goes."""
-        where, sums = kind.where, reshape(aligned(slots.memory), (len(slots.blocks), room))
-        cells = reshape(kind.z, (len(kind.z), e_size, f_size))
-        for i in range(start, stop):
-            right, used = as_row(out.rhs[i], f_size), 1
-            _open(slots, sums, 0, i)
-            for j in range(f_size):
-                _diagonal(sums[0], j, cut)[0] = damping[i, j] * damping[i, j]
-            for at in range(where.f_starts[i], where.f_starts[i + 1]):
-                r, later = where.f_rows[at], ahead(where.f_rows, at)
-                fetch(kind.f[later], rows * f_size)
-                fetch(b[later:], 1)
-                f = reshape(kind.f[r], (rows, f_size))
-                _add(sums[0], f, weighed(f, weight, r, spare), ADD, cut, tiles)
-                product(right, weighed(reshape(b[r], (rows, 1)), weight, r, spare).T, f, ADD, f_row)
-            for j in range(f_size):
-                out.diagonal[i, j] = _diagonal(sums[0], j, cut)[0]
-            for at in range(where.f_cell_starts[i], where.f_cell_starts[i + 1]):
-                _fetch_cells(where, cells, h, at)
-                cell = where.f_cells[at]
-                p, z = where.cell_e[cell], _held(cells[cell], scratch(1, _HELD, np.float64)[0])
-                product(right, as_row(h[p], e_size), z, SUBTRACT, f_row)
-                for other in range(cell, where.e_cell_starts[p + 1]):
-                    j = where.cell_f[other]
-                    if slots.of_block[j] < 0:
-                        _open(slots, sums, used, j)
-                        used += 1
-                    _add(sums[slots.of_block[j]], cells[other], z, SUBTRACT, cut, tiles)
-            for slot in range(used):
-                j = slots.blocks[slot]
-                _unpack(block_at(layout, s, where.positions[i], where.positions[j]).T, sums[slot], cut)
-                slots.of_block[j] = -1
-
-    return reduce
-
-
-@functools.cache
-def crossing(rows: int, e_size: int, f_size: int, other_size: int) -> Any:
-    tiles = tiles_for(f_size, other_size)
-
-    @kernel
-    def cross(
-        kind: Kind,
-        other: Kind,
-        weight: Matrix,
-        layout: Layout,
-        s: DenseVector,
-        column_of: DenseIntegers,
-        spare: DenseVector,
-        start: int,
-        stop: int,
-    ) -> None:
-        """Fill the zeroed `s` where a range of kept blocks meets later ones of another kind."""
-        where, there = kind.where, other.where
-        for i in range(start, stop):
-            own = where.positions[i]
-            strip = _block_row(layout, s, own, column_of)
-            for at in range(where.f_starts[i], where.f_starts[i + 1]):
-                r, later = where.f_rows[at], ahead(where.f_rows, at)
-                fetch(kind.f[later], rows * f_size)
-                fetch(other.f[later], rows * other_size)
-                position = there.positions[there.row_f[r]] if there.row_f[r] >= 0 else -1
-                if position > own:
-                    block = sized(strip[:, column_of[position] :], (f_size, other_size))
-                    f = weighed(reshape(kind.f[r], (rows, f_size)), weight, r, spare)
-                    product(block, f.T, reshape(other.f[r], (rows, other_size)), ADD, tiles)
-            for at in range(where.f_cell_starts[i], where.f_cell_starts[i + 1]):
-                fetch(kind.z[ahead(where.f_cells, at)], e_size * f_size)
-                p, z = where.cell_e[where.f_cells[at]], reshape(kind.z[where.f_cells[at]], (e_size, f_size))
-                for cell in range(there.e_cell_starts[p], there.e_cell_starts[p + 1]):
-                    position = there.positions[there.cell_f[cell]]
-                    if position > own:
-                        block = sized(strip[:, column_of[position] :], (f_size, other_size))
-                        product(block, z.T, reshape(other.z[cell], (e_size, other_size)), SUBTRACT, tiles)
-
-    return cross
+def cross(
+    sizes: Sizes, kind: Kind, other: Kind, weight: Matrix, target: Target, start: int, stop: int
+) -> None:
+    """Fill the zeroed S where a range of kept blocks meets later ones of another kind."""
+    where, f, cells = kind.where, packed(kind.f, sizes.rows, sizes.f), packed(kind.z, sizes.e, sizes.f)
+    there, other_f = other.where, packed(other.f, sizes.rows, sizes.other)
+    other_cells, row = packed(other.z, sizes.e, sizes.other), _Row(sizes.f, sizes.other, there, target)
+    for i in span(start, stop):
+        position = where.positions[i]
+        for at in listed(where.f_starts, i):
+            r, later = where.f_rows[at], ahead(where.f_rows, at)
+            fetch(f[later])
+            fetch(other_f[later])
+            j = there.row_f[r]
+            with when(j >= 0), when(there.positions[j] > position):
+                row.add(row.slot(j), weighed(sizes, f[r], weight, r), other_f[r], ADD)
+        for at in listed(where.f_cell_starts, i):
+            _fetch_cells(where, cells, at)
+            cell = where.f_cells[at]
+            for meeting in listed(there.e_cell_starts, where.cell_e[cell]):
+                j = there.cell_f[meeting]
+                with when(there.positions[j] > position):
+                    row.add(row.slot(j), cells[cell], other_cells[meeting], SUBTRACT)
+        row.finish(position)
