@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from examples import align_scans, stiffness
-from numkern import __main__ as self_check
+from numkern._commands import check as self_check
 from tests.support import ROOT, finish, start_python
 
 EXAMPLES = ROOT / "examples"
@@ -56,8 +56,7 @@ def test_the_periodogram_agrees_with_scipy_and_plots(tmp_path):
 
 
 def test_the_self_check_passes_and_can_fail(monkeypatch, capsys):
-    monkeypatch.setattr("sys.argv", ["numkern"])
-    assert self_check.main() == 0
+    assert self_check.check() == 0
     monkeypatch.setitem(self_check.CHECKS, "spectral.each", (self_check.CHECKS["spectral.each"][0], "0" * 64))
-    assert self_check.main() == 1
+    assert self_check.check() == 1
     assert capsys.readouterr().out.count("MISMATCH") == 1

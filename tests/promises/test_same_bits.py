@@ -42,7 +42,7 @@ def test_digest_with_any_thread_count(name):
 )
 def test_digests_on_narrower_vectors(env, isa):
     assert f"{isa}: {len(CASES)} of {len(CASES)}" in finish(start_python("-m", "tests.catalog", env=env))
-    assert finish(start_python("-m", "numkern", env=env)).count("matches") == 5
+    assert finish(start_python("-m", "numkern", env=env)).count("matches") == 7
 
 
 def test_digests_from_fastmath_callers_that_compile_first(tmp_path):

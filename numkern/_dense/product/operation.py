@@ -85,8 +85,10 @@ class Product(Operation):
         scattered = any_of(
             (x.step == x.dtype.itemsize) & (call.count > 1) for x in call.operands[:2] if x.shape[1:]
         )
+        doubles = all(operand.dtype == FLOAT64 for operand in call.operands)
+        plain = doubles and (self.right == "k" or call.operands[1].strides[1] == FLOAT64.itemsize)
         sizes = (call.sizes.get(letter, 1) for letter in "mkn")
-        job = Job(*sizes, call.count, "c" in kinds, kinds == {"f"}, scattered, call.in_a_loop)  # type: ignore[call-arg]
+        job = Job(*sizes, call.count, "c" in kinds, kinds == {"f"}, plain, scattered, call.in_a_loop)  # type: ignore[call-arg]
         method: Any = len(STACK_ROUTES)
         constant: dict[str, Any] = dict.fromkeys("mkn", False)
         for number, route in reversed(list(enumerate(STACK_ROUTES))):

@@ -13,13 +13,13 @@ from numkern._compile.target import WIDTH
 from numkern._dense.product import stacked
 from numkern._dense.product.blocked import blocked_product
 from numkern._dense.product.gemv import FOUR_ROWS, ONE_ROW, TWO_ROWS, flat_product
-from numkern._dense.product.tiled import TURNED_SIDE, small_product, sweep, turned_sweep
+from numkern._dense.product.tiled import TURNED_SIDE, sweep, turned_sweep
 from numkern._dense.product.unrolled import FIXED_LIMIT
 from numkern._runtime.stacks.operation import FEWEST_SPECIALISED
 from numkern._simd.bridge import call
 from numkern._simd.flow import first_of
 from numkern._simd.grids import Grid, either
-from numkern._simd.tile import FLAT_TILE
+from numkern._simd.tile import FLAT_TILE, NARROW_TILE
 from numkern._simd.tracing import all_of, any_of, larger, negated, select, smaller
 
 #: The largest sizes that unroll in lanes, and the items of a stack that repay a kernel of its shape.
@@ -40,6 +40,8 @@ class Job(NamedTuple):
     paired: bool
     #: Whether all operands are float32 or float64.
     floating: bool
+    #: Whether they are float64, with dense rows in b.
+    plain: Any
     #: Whether an input's stack runs along its memory, as in Fortran order.
     scattered: Any
     #: Whether it is one product inside compiled code.
@@ -76,6 +78,18 @@ class Job(NamedTuple):
         return all_of([larger(self.m, self.n) >= LONG, short])
 
     @property
+    def fills_one_tile(self) -> Any:
+        return all_of(
+            [
+                self.plain,
+                self.m <= NARROW_TILE.rows,
+                self.n <= NARROW_TILE.width,
+                self.k <= FIXED_LIMIT,
+                self.m * self.n > 0,
+            ]
+        )
+
+    @property
     def is_slight(self) -> Any:
         """Whether the output is too small for a tile to repay its start, or a copy to float64."""
         outputs = self.m * self.n
@@ -93,28 +107,35 @@ class Route(NamedTuple):
 
 #: For a stack. One that takes none of these goes through `MATRIX_ROUTES` a matrix at a time.
 STACK_ROUTES = (
-    Route("shaped", lambda job: job.suits_shape, stacked.shaped, "?", lambda job: [True] * 3),
+    Route(
+        "shaped",
+        lambda job: job.suits_shape,
+        stacked.shaped,
+        "4.4x on 9x3x9; 1.2x from 16x16",
+        lambda job: [True] * 3,
+    ),
     Route(
         "lanes",
         lambda job: all_of([job.count >= WIDTH, job.suits_lanes]),
         stacked.across_lanes,
-        "?",
+        "3.9x on 3x3; 2.6x on 6x6 times a vector",
         lambda job: [job.unrolls_in_lanes] * 3,
     ),
     Route(
         "long",
         lambda job: job.is_long,
         stacked.row_by_row,
-        "?",
+        "1.4x at three columns",
         lambda job: [job.m < LONG, True, job.n < LONG],
     ),
     Route(
         "scalars",
         lambda job: any_of([all_of([job.in_a_loop, job.fits(_TINY)]), job.is_slight]),
         stacked.in_scalars,
-        "?",
+        "3.2x on 3x3 inside @njit; 3.4x on a dot product",
         lambda job: [all_of([job.in_a_loop, job.fits(_TINY)])] * 3,
     ),
+    Route("one tile", lambda job: job.fills_one_tile, stacked.in_one_tile, "2.3x on 6x6"),
 )
 
 
@@ -147,14 +168,13 @@ def _tiled(c: Grid, a: Grid, b: Grid, mode: Any, fused: bool) -> None:
 
 #: For one real float64 product that is `oriented` and not empty. Conditions take c, b and `fused`.
 MATRIX_ROUTES = (
-    Route("gemv", _has_few_rows, _gemv, "?"),
+    Route("gemv", _has_few_rows, _gemv, "1.4x to 1.7x on 700x700 with one to three vectors"),
     Route(
-        "one tile",
-        lambda c, b, _: (larger(*c.shape) <= 8) & (b.is_dense | (b.shape[0] <= 8)),
-        partial(call, small_product),
-        "?",
+        "tiled",
+        lambda c, b, _: _is_in_place(b) | (larger(*b.shape) <= TURNED_SIDE),
+        _tiled,
+        "1.2x on 20x20, and no copy to compile",
     ),
-    Route("tiled", lambda c, b, _: _is_in_place(b) | (larger(*b.shape) <= TURNED_SIDE), _tiled, "?"),
     Route(
         "blocked",
         lambda *_: True,

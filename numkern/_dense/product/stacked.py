@@ -5,7 +5,7 @@ from typing import Any
 
 from numkern._compile.target import WIDTH
 from numkern._dense.product.dots import dots
-from numkern._dense.product.tiled import ASSIGN
+from numkern._dense.product.tiled import ASSIGN, update_tile
 from numkern._dense.product.unrolled import fixed_product
 from numkern._runtime.stacks.loops import Run, Stack, in_lanes
 from numkern._runtime.stacks.operation import Operation
@@ -13,7 +13,7 @@ from numkern._simd.bridge import call_inline
 from numkern._simd.flow import span
 from numkern._simd.gathering import Layout
 from numkern._simd.grids import Grid
-from numkern._simd.tile import fitted_tiles
+from numkern._simd.tile import NARROW_TILE, fitted_tiles
 from numkern._simd.tracing import is_traced, opaque, traced, width_of
 
 _TURNED = {
@@ -63,6 +63,12 @@ def in_scalars(run: Run, mode: int) -> None:
     for number in span(run.count):
         a, b, c = (stack.at(number) for stack in run.stacks)
         dots(c, a, b, mode)
+
+
+def in_one_tile(run: Run, mode: int) -> None:
+    for number in span(run.count):
+        a, b, c = (stack.at(number) for stack in run.stacks)
+        call_inline(update_tile, c, a, b.dense(), mode, NARROW_TILE, False)
 
 
 def row_by_row(run: Run, mode: int) -> None:

@@ -4,7 +4,7 @@ import numpy as np
 
 from numkern._compile.decorators import Constant, kernel
 from numkern._simd.copying import copy
-from numkern._simd.lanes import Lanes, Shape, add_product, full
+from numkern._simd.lanes import Lanes, Shape, full
 from numkern._simd.memory import load, prefetch_span, store, store_whole
 from numkern._simd.tile import FLAT_TILE, NARROW_TILE, SMALL_TILE, TALL_TILE, TILE, VECTOR, tile_product
 from numkern._simd.views import Matrix, View, dense, is_dense, scratch
@@ -89,14 +89,3 @@ def turned_sweep(c: Matrix, a: Matrix, b: Matrix, mode: int, fused: Constant) ->
     turned = scratch(TURNED_SIDE, TURNED_SIDE, np.float64)[: len(b), : b.shape[1]]
     copy(turned, b)
     sweep(c, a, turned, mode, fused)
-
-
-@kernel
-def small_product(c: Matrix, a: Matrix, b: Matrix, mode: int, fused: Constant) -> None:
-    """With one shape of tile, for an output of about that size."""
-    for i in range(0, len(c), NARROW_TILE.rows):
-        for j in range(0, c.shape[1], NARROW_TILE.width):
-            sums = start(c[i:, j:], mode, NARROW_TILE)
-            for k in range(len(b)):
-                sums = add_product(load(a[i:, k:], NARROW_TILE.column), load(b[k, j:], VECTOR), sums, fused)
-            meet(c[i:, j:], sums, mode)
