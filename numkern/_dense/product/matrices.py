@@ -13,7 +13,7 @@ from numkern._dense.product.tiled import ADD, ASSIGN, CONTINUE, DEDUCT, SUBTRACT
 from numkern._runtime.inputs import FLOAT64
 from numkern._runtime.threads import WORTH_SHARING, spread, thread_limit
 from numkern._simd.bridge import array_at, call, call_python
-from numkern._simd.flow import first_of
+from numkern._simd.flow import first_of, when
 from numkern._simd.grids import Grid
 from numkern._simd.tile import TILE
 from numkern._simd.traceable import traceable
@@ -109,7 +109,8 @@ def multiply(c: Grid, a: Grid, b: Grid, mode: int = ASSIGN, fused: bool = True) 
 
 
 def deduct(c: Grid, a: Grid, b: Grid) -> None:
-    multiply(c, a, b, DEDUCT)
+    with when(b.shape[0] > 0):  # so that a small factorisation compiles no product
+        multiply(c, a, b, DEDUCT)
 
 
 def product(a: Grid, b: Grid) -> Grid:
