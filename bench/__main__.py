@@ -28,6 +28,7 @@ def main():
     parser.add_argument(
         "-k", metavar="WORDS", help="only the cases that match, as in pytest; the docs stay as they are"
     )
+    parser.add_argument("--published", action="store_true", help="only the cases of the docs")
     parser.add_argument("--compare", type=Path, help="an earlier run's JSON; by default the latest")
     parser.add_argument(
         "--avx2", action="store_true", help="hold both sides to AVX2; the docs stay as they are"
@@ -51,7 +52,7 @@ def main():
     folder.mkdir(parents=True, exist_ok=True)
     earlier = options.compare or max(folder.glob("*.json"), default=None)
     path = folder / time.strftime("%Y%m%d-%H%M%S.json")
-    chosen = ["-k", f"machine or ({options.k})"] if options.k else []
+    chosen = ["-k", f"machine or ({options.k})"] if options.k else ["-m", "published"] * options.published
     command = [
         sys.executable,
         "-m",
@@ -75,7 +76,7 @@ def main():
     if not options.k and not options.avx2:
         cpu = json.loads(path.read_text())["machine_info"]["cpu"]["brand_raw"]
         machine = f"{cpu} ({target.CPU}, {target.ISA}), Numba {numba.__version__}, NumPy {np.__version__}."
-        figures = f"## Figures\n\n{machine}\n{report.table(times)}\n"
+        figures = f"## Figures\n\n{machine}\n{report.page(times)}\n"
         PAGE.write_text(re.sub(r"## Figures\n.*", lambda _: figures, PAGE.read_text(), flags=re.DOTALL))
         report.chart(times, PAGE.with_suffix(".png"))
 

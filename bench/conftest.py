@@ -13,6 +13,10 @@ def every_core():
     os.sched_setaffinity(0, cores)
 
 
+def pytest_configure(config):
+    config.addinivalue_line("markers", "published: a case of docs/performance.md")
+
+
 def pytest_terminal_summary(terminalreporter, config):
     if runs := config._benchmarksession.benchmarks:
         seconds = report.seconds([run.as_dict(include_data=False) for run in runs if run])

@@ -2,20 +2,45 @@
 
 from bench.table import OURS, load
 
-HEADLINES = {
-    "spectral: render": "np.polyval",
-    "spectral: horner, degree 45": "np.polyval",
-    "smallblas: stack (3, 3, 3)": "np.matmul",
-    "smallblas: stack (9, 9, 9)": "np.matmul",
-    "smallblas: solve_spd, 5000 of 6x6": "np.linalg.solve",
-    "schur: solve": "Ceres DENSE_SCHUR",
-    "leastsq: lstsq (1000000, 32, 4), C order": "normal equations",
-    "leastsq: lstsq (100000, 256, 16), C order": "np.linalg.lstsq",
-    "ortho: orthonormalize (100000, 64, 64)": "NumPy, same steps",
-    "hessenberg: 100 real eigenvectors, n = 2000": "dhsein",
-    "hessenberg: 1,000 frequencies, n = 200": "slycot tb05ad",
-    "estimators: MARS, Friedman 1, n = 10000, degree 2": "R earth",
+#: The kernels of the documentation, each with its wording there. Those with a star are in the chart too.
+PUBLISHED = {
+    "linalg: inv, stack of 3x3": "*`inv`, a stack of 3x3",
+    "linalg: solve, stack of 6x6": "*`solve`, a stack of 6x6",
+    "linalg: solve, stack of 16x16": "`solve`, a stack of 16x16",
+    "linalg: eigh, stack of 3x3": "*`eigh`, a stack of 3x3",
+    "linalg: svd, stack of 3x3": "*`svd`, a stack of 3x3",
+    "linalg: svd, stack of 16x16": "`svd`, a stack of 16x16",
+    "linalg: qr, stack of 32x6": "`qr`, a stack of 32x6",
+    "linalg: solve, 3x3 in @njit": "`solve`, one 3x3 inside `@njit`",
+    "linalg: solve, one 1000x1000": "`solve`, one 1000x1000",
+    "linalg: svd, one 1000x1000": "*`svd`, one 1000x1000",
+    "hessenberg: eig, n = 500": "`eig`, one 500x500",
+    "smallblas: stack (3, 3, 3)": "*`matmul`, a stack of 3x3",
+    "smallblas: stack (9, 9, 9)": "`matmul`, a stack of 9x9",
+    "smallblas: one 1001x1001": "*`matmul`, one 1001x1001",
+    "smallblas: solve_spd, 5000 of 6x6": "`solve_spd`, a stack of 6x6",
+    "vectorize: Kalman scan, 6 states": "*`vectorize`, a scan of Kalman filters with 6 states",
+    "vectorize: tetrahedron stiffness": "`vectorize`, the stiffness of tetrahedra",
+    "vectorize: exp": "`vectorize`, `exp` of an array",
+    "leastsq: lstsq (1000000, 32, 4), C order": "*`leastsq.lstsq`, 1,000,000x32",
+    "leastsq: default stream (1000000, 32, 4)": "`NormalEquations`, 1,000,000x32",
+    "leastsq: by_group (200000, 4), 4000 groups": "`by_group`, 200,000x4 in 4,000 groups",
+    "leastsq: rolling (200000, 4), window 250": "*`rolling`, 200,000x4",
+    "estimators: StreamingRidgeCV (327000, 32), 50 alphas": "`StreamingRidgeCV`, 50 alphas",
+    "spectral: each, 64 lines": "`each`, 64 lines",
+    "spectral: tabulate and render, 4000 real lines": "*`render` of a table, 4,000 lines",
+    "spectral: analyze, 4097 lines": "`analyze`, 4,097 lines",
+    "spectral: horner, degree 45": "`horner`, degree 45",
+    "schur: solve, path of 1,000 cameras": "*`SchurEliminator.solve`, 1,000 cameras",
+    "ortho: orthonormalize (100000, 64, 64)": "`orthonormalize`, 64 columns of 100,000",
+    "hessenberg: 1,000 frequencies, n = 200": "*`frequency_response`, 200 states",
+    "hessenberg: 100 real eigenvectors, n = 2000": "`eigenvectors`, 100 of 2,000",
 }
+JOBS, FIRST_CALLS = "jobs", "first calls of jobs"
+
+
+def is_published(case):
+    return case.family in ("machine", JOBS, FIRST_CALLS) or case.key in PUBLISHED
 
 
 def seconds(benchmarks):
@@ -48,15 +73,44 @@ def _share(case, time, rates):
     return f"{shares[kind] / time:.0%} {kind}"
 
 
+def _peaks(rates):
+    spelled = (
+        "{fused:.0f} GFLOP/s fused, {unfused:.0f} GFLOP/s unfused, and {memory:.0f} GB/s read from memory"
+    )
+    return f"Measured limits of one core: {spelled.format(**{k: v / 1e9 for k, v in rates.items()})}."
+
+
+def _ratios(times, key):
+    """Each peer that ran, with its time over ours, from the fastest."""
+    ratios = {
+        side: time / times[key, OURS] for (case, side), time in times.items() if case == key and side != OURS
+    }
+    return sorted(ratios.items(), key=lambda pair: pair[1])
+
+
+def _times_as_fast(ratio):
+    return f"{ratio:.0f}x" if ratio >= 10 else f"{ratio:.1f}x" if ratio >= 1 else f"{ratio:.2f}x"
+
+
+def page(times):
+    """The tables of the documentation."""
+    lines = [_peaks(limits(times)), "", "### Whole jobs", ""]
+    lines += ["| job | time | first call | peer | ratio |", "|---|--:|--:|---|--:|"]
+    for case in (case for case in load() if case.family == JOBS):
+        spelled = [_spelled(times[f"{family}: {case.name}", OURS]) for family in (JOBS, FIRST_CALLS)]
+        for peer, ratio in _ratios(times, case.key):
+            lines.append(f"| {case.name} | {' | '.join(spelled)} | {peer} | {_times_as_fast(ratio)} |")
+    lines += ["", "### Kernels", "", "| kernel | time | ratio to each peer |", "|---|--:|---|"]
+    for key, wording in PUBLISHED.items():
+        peers = "; ".join(f"{_times_as_fast(ratio)} {peer}" for peer, ratio in _ratios(times, key))
+        lines.append(f"| {wording.lstrip('*')} | {_spelled(times[key, OURS])} | {peers} |")
+    return "\n".join(lines)
+
+
 def table(times):
-    lines, family, rates = [], "machine", limits(times)
-    if len(rates) == 3:
-        peaks = (
-            "{fused:.0f} GFLOP/s fused, {unfused:.0f} GFLOP/s unfused, and {memory:.0f} GB/s read from memory"
-        )
-        lines.append(
-            f"Measured limits of one core: {peaks.format(**{k: v / 1e9 for k, v in rates.items()})}."
-        )
+    """Every row, with its aim."""
+    family, rates = "machine", limits(times)
+    lines = [_peaks(rates)] if len(rates) == 3 else []
     for case in load():
         if case.family == "machine" or (time := times.get((case.key, OURS))) is None:
             continue
@@ -96,16 +150,25 @@ def changes(times, earlier):
 def chart(times, path):
     from matplotlib.figure import Figure
 
-    bars = {}
-    for prefix, peer in HEADLINES.items():
-        if key := next((key for key, side in times if key.startswith(prefix) and side == peer), None):
-            bars[f"{key}\nagainst {peer}"] = times[key, peer] / times[key, OURS]
-    figure = Figure((8, 0.45 * len(bars) + 0.8), layout="constrained")
+    rows = {case.key: case.name for case in load() if case.family == JOBS}
+    rows |= {key: wording[1:].replace("`", "") for key, wording in PUBLISHED.items() if wording[0] == "*"}
+    bars = {
+        f"{name}\nagainst {peer}": ratio
+        for key, name in rows.items()
+        for peer, ratio in _ratios(times, key)[:1]
+    }
+    bars = dict(sorted(bars.items(), key=lambda bar: -bar[1]))
+    figure = Figure((9, 0.36 * len(bars) + 0.8), layout="constrained")
     axes = figure.subplots()
-    drawn = axes.barh(list(bars), [ratio - 1 for ratio in bars.values()], left=1, color="#2b6cb0")
-    axes.bar_label(drawn, [f"{ratio:.1f}x" for ratio in bars.values()], padding=3)
-    axes.set(xscale="log", xlim=(1, 100), xlabel="times as fast as the peer, on one thread")
-    axes.set_xticks([1, 2, 5, 10, 20, 50], ["1x", "2x", "5x", "10x", "20x", "50x"])
+    colours = ["#2b6cb0" if ratio >= 1 else "#c05621" for ratio in bars.values()]
+    axes.barh(list(bars), [ratio - 1 for ratio in bars.values()], left=1, color=colours)
+    for row, ratio in enumerate(bars.values()):
+        axes.annotate(
+            _times_as_fast(ratio), (max(ratio, 1), row), (3, 0), textcoords="offset points", va="center"
+        )
+    axes.set(xscale="log", xlim=(0.2, 100), xlabel="times as fast as the fastest peer, on one thread")
+    axes.set_xticks([0.2, 0.5, 1, 2, 5, 10, 20, 50], ["0.2x", "0.5x", "1x", "2x", "5x", "10x", "20x", "50x"])
+    axes.margins(y=0.01)
     axes.tick_params("y", labelsize=8)
     axes.invert_yaxis()
     axes.spines[["top", "right"]].set_visible(False)

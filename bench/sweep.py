@@ -11,7 +11,8 @@ import numpy as np
 import scipy.linalg
 from threadpoolctl import threadpool_limits
 
-from numkern import hessenberg, leastsq, ortho, smallblas, spectral
+from bench.kalman import kalman, on_stacks, problem
+from numkern import hessenberg, leastsq, linalg, ortho, smallblas, spectral
 
 #: A job counts when the peer needs this many seconds for it.
 WORK = 20e-6
@@ -41,6 +42,37 @@ class Draw:
 
     def array(self, *shape, dtype=None):
         return self.laid_out(self.rng.normal(size=shape), dtype)
+
+    def stacks(self, items, *shapes, dtype=None):
+        """Stacks of about this many numbers that broadcast, each in one of the layouts that users bring."""
+        count = self.size(items // sum(m * n for m, n in shapes))
+        inner = self.size(min(count, 9))
+        batches = [
+            [(count,)] * 2,
+            [(count,), ()],
+            [(count // inner, 1), (inner,)],
+            [(count // inner, inner)] * 2,
+        ]
+        chosen = batches[self.rng.choice(4, p=[0.55, 0.15, 0.15, 0.15])]
+        return [self._stack(batch, shape, dtype) for batch, shape in zip(chosen, shapes)]
+
+    def _stack(self, batch, shape, dtype):
+        layout = self.rng.choice(["C", "F", "transposed", "blocks", "some"], p=[0.5, 0.1, 0.2, 0.1, 0.1])
+        room = np.add([*batch, *shape], 2 * (layout in ("blocks", "some")))
+        if layout == "some":
+            room[-2:] = shape
+        values = self.rng.normal(size=(*room, 2))
+        values = values.view(complex) if np.dtype(dtype).kind == "c" else values
+        values = np.array(
+            values[..., 0],
+            dtype or self.rng.choice(["f4", "f8"], p=[0.2, 0.8]),
+            order="F" if layout == "F" else "C",
+        )
+        values = values[tuple(map(slice, (*batch, *shape)))]
+        return values.swapaxes(-1, -2).copy().swapaxes(-1, -2) if layout == "transposed" else values
+
+    def dtype(self):
+        return self.rng.choice(["f8", "f4", "c16", "c8"], p=[0.6, 0.15, 0.2, 0.05])
 
     def basis(self):
         n = self.size(300_000, 20)
@@ -90,10 +122,8 @@ def skinny(draw):
 @job
 def stack(draw):
     m, k, n = (draw.size(90) for _ in range(3))
-    count = draw.size(3e6 // (m * k + k * n + m * n), 2)
-    a, b, out = draw.array(count, m, k), draw.array(count, k, n), np.empty((count, m, n))
-    a, b = (x.swapaxes(1, 2).copy().swapaxes(1, 2) if draw.rng.random() < 0.2 else x for x in (a, b))
-    return _product(smallblas.matmul, a, b, out)
+    a, b = draw.stacks(2e6, (m, k), (k, n))
+    return _product(smallblas.matmul, a, b, np.empty((a @ b).shape))
 
 
 @job
@@ -113,6 +143,77 @@ def solve_spd(draw):
     a = draw.definite()
     b = draw.array(*a.shape[:2], draw.size(100))
     return Job(smallblas.solve_spd, (a, b), lambda: np.linalg.solve(a, b))
+
+
+def _of_linalg(name, draw):
+    """Mostly small matrices. The peer of `lstsq` is a loop, and that of the other solves is `solve`."""
+    largest = 16 if draw.rng.random() < 0.7 else 300
+    m, n = draw.size(largest, 2), draw.size(largest, 2)
+    rectangular = name in ("matmul", "qr", "svd", "svdvals", "pinv", "lstsq")
+    shapes = [(m, n if rectangular else m)]
+    if name.startswith("solve") or name in ("matmul", "lstsq"):
+        shapes.append((n if name == "matmul" else m, draw.size(8)))
+    a, *others = draw.stacks(2e5, *shapes, dtype=draw.dtype())
+    if name in ("cholesky", "solve_spd"):
+        a[...] = a @ a.conj().swapaxes(-1, -2) + np.eye(m)
+    if name == "solve_triangular":
+        a[...] = np.triu(a) + m * np.eye(m)
+
+    def loop():
+        batch = np.broadcast_shapes(a.shape[:-2], others[0].shape[:-2])
+        left, right = (np.broadcast_to(x, batch + x.shape[-2:]) for x in (a, *others))
+        return [np.linalg.lstsq(left[i], right[i]) for i in np.ndindex(batch)]
+
+    peer = functools.partial(getattr(np.linalg, name.partition("_")[0]), a, *others)
+    return Job(getattr(linalg, name), (a, *others), loop if name == "lstsq" else peer)
+
+
+for name in linalg.__all__:
+    if name.islower() and name not in ("matvec", "eig", "eigvals"):
+        JOBS[f"linalg.{name}"] = functools.partial(_of_linalg, name)
+
+
+def _general(name, draw):
+    n = draw.size(16 if draw.rng.random() < 0.5 else 400, 2)
+    (a,) = draw.stacks(5e4 + n * n, (n, n))
+    return Job(getattr(linalg, name), (a,), lambda: getattr(np.linalg, name)(a), compiles=False)
+
+
+JOBS |= {f"linalg.{name}": functools.partial(_general, name) for name in ("eig", "eigvals")}
+
+
+@job
+def vectorize(draw):
+    x, p, (z,), *model = problem(draw.rng, draw.size(12, 2), draw.size(20_000), 1)
+    model = [np.tile(matrix, (len(x), 1, 1)) if draw.rng.random() < 0.3 else matrix for matrix in model]
+    arrays = [draw.laid_out(values, "f8") for values in (x, p, z, *model)]
+    return Job(kalman, tuple(arrays), lambda: on_stacks(*arrays), compiles=False)
+
+
+def _transform(name, phases, **arguments):
+    from ducc0 import nufft
+
+    return lambda: getattr(nufft, name)(
+        coord=phases[:, None], epsilon=1e-13, nthreads=1, forward=False, **arguments
+    )
+
+
+@job
+def tabulate(draw):
+    amps, t = wide(draw.array(draw.size(1e5, 100))) + 1j, draw.rng.random(draw.size(3e5, 100))
+
+    def tabulated(amps, t, threads=None):
+        return spectral.each(spectral.tabulate(spectral.Run(1, 2, amps), threads=threads), t, threads=threads)
+
+    return Job(tabulated, (amps, t), _transform("u2nu", t, grid=amps), compiles=False)
+
+
+@job
+def analyze(draw):
+    count, t = draw.size(1e5, 2), draw.rng.random(draw.size(3e5, 100))
+    values = wide(draw.array(len(t))) + 1j
+    peer = _transform("nu2u", t, points=values, out=np.empty(count, complex))
+    return Job(spectral.analyze, (t, values, 1.0, 2.0, count), peer, compiles=False)
 
 
 @job
@@ -156,6 +257,49 @@ def lstsq(draw):
     if draw.rng.random() < 0.1:
         x[:, 0] = x[:, -1]
     return Job(leastsq.lstsq, (x, y), lambda: np.linalg.lstsq(wide(x), wide(y)), compiles=False)
+
+
+def _table(draw, most_columns):
+    m = draw.size(most_columns)
+    n = draw.size(1e6 // m, 20 * m)
+    return draw.array(n, m), draw.array(n)
+
+
+@job
+def regress(draw):
+    x, y = _table(draw, 200)
+
+    def peer():
+        design = np.c_[np.ones(len(x)), x]
+        return np.linalg.lstsq(design, wide(y)), np.linalg.inv(design.T @ design)
+
+    return Job(leastsq.regress, (x, y), peer, compiles=False)
+
+
+@job
+def by_group(draw):
+    x, y = _table(draw, 20)
+    groups = draw.rng.integers(draw.size(len(x) // (5 * x.shape[1])), size=len(x))
+
+    def peer():
+        order = np.argsort(groups, kind="stable")
+        parts = np.split(order, np.flatnonzero(np.diff(groups[order])) + 1)
+        return [np.linalg.lstsq(wide(x[rows]), wide(y[rows])) for rows in parts]
+
+    return Job(leastsq.by_group, (x, y, groups), peer, compiles=False)
+
+
+@job
+def rolling(draw):
+    x, y = (values[:20_000] for values in _table(draw, 12))
+    window = draw.size(len(x) // 2, 3 * x.shape[1])
+
+    def peer():  # by differences of running sums, which is fast and inaccurate
+        sums = np.cumsum(wide(x)[:, :, None] * np.c_[x, y][:, None], axis=0)
+        sums = sums[window:] - sums[:-window]
+        return np.linalg.solve(sums[..., :-1], sums[..., -1:])
+
+    return Job(leastsq.rolling, (x, y, window), peer, compiles=False)
 
 
 @job
@@ -238,7 +382,15 @@ def compiled(function):
 
 
 def _order(x):
-    return "" if x.flags.c_contiguous else "F" if x.flags.f_contiguous else "T"
+    return (
+        ""
+        if x.flags.c_contiguous
+        else "F"
+        if x.flags.f_contiguous
+        else "T"
+        if x.swapaxes(-1, -2).flags.c_contiguous
+        else "S"
+    )
 
 
 def spelled(arguments):

@@ -6,10 +6,15 @@ import time
 import pytest
 from threadpoolctl import threadpool_limits
 
+from bench.report import is_published
 from bench.table import OURS, Missing, SelfTimed, lazy, load
 
 CASES = {case.key: case for case in load()}
-SIDES = [(key, side) for key, case in CASES.items() for side in (OURS, *case.targets)]
+SIDES = [
+    pytest.param(key, side, id=f"{key} - {side}", marks=[pytest.mark.published] * is_published(case))
+    for key, case in CASES.items()
+    for side in (OURS, *case.targets)
+]
 SECONDS_EACH = 0.5
 
 
@@ -24,14 +29,15 @@ def _timed(call):
     return time.perf_counter() - start
 
 
-@pytest.mark.parametrize(("key", "side"), SIDES, ids=[f"{key} - {side}" for key, side in SIDES])
-def test_speed(benchmark, key, side):
+@pytest.mark.parametrize(("key", "side"), SIDES)
+def test_speed(benchmark, monkeypatch, key, side):
     call = sides(key)[side]
     try:
         call = call.prepare() if isinstance(call, lazy) else call
     except Missing as missing:
         pytest.skip(f"missing peer: {missing}")
     benchmark.group, benchmark.extra_info = key, {"case": key, "side": side}
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")  # for numkern's own default, and for new processes
     with threadpool_limits(1):
         if isinstance(call, SelfTimed):
             times = []

@@ -3,7 +3,7 @@ import ctypes
 import numba
 import numpy as np
 
-from bench.table import add, lazy, native, optional, pointers
+from bench.table import add, lazy, native, pointers
 from numkern import smallblas
 
 SHAPES = [
@@ -38,10 +38,6 @@ def _assign(rng, shape, transposed):
 def _add(rng, shape):
     a, b, c = _operands(rng, *shape)
 
-    def tiles():
-        add_matmul = optional("baselines").add_matmul
-        return lambda: add_matmul(a, b, c)
-
     def xsmm():
         product = native(
             "xsmm_stack.c", "stack_product", ctypes.c_int, "-lxsmm", "-lxsmmnoblas", "-lm", "-ldl"
@@ -50,13 +46,19 @@ def _add(rng, shape):
         assert product(*arguments) == 0
         return lambda: product(*arguments)
 
-    return lambda: smallblas.matmul(a, b, c, "+="), lazy(tiles), lazy(xsmm)
+    return lambda: smallblas.matmul(a, b, c, "+="), lazy(xsmm)
 
 
 def _plain(rng, shape, count):
     a, b, c = (x[0] if count == 1 else x for x in _operands(rng, *shape, count))
     threads = 1 if a.size > 9 else None
     return lambda: smallblas.matmul(a, b, c, threads=threads), lambda: np.matmul(a, b, out=c)
+
+
+def _broadcast(rng, *shapes):
+    a, b = map(rng.random, shapes)
+    c = a @ b
+    return lambda: smallblas.matmul(a, b, c, threads=1), lambda: np.matmul(a, b, out=c)
 
 
 def _large_matvec(rng, m, k, order):
@@ -121,7 +123,7 @@ for shape in SHAPES:
         _add,
         shape,
         shape=shape,
-        targets={"Ceres tiles": 3, "libxsmm": 2 if tiny else None},
+        targets={"libxsmm": 2 if tiny else None},
     )
 for n in 16, 25, 33, 48, 64:
     _add_case(f"stack {(n,) * 3}", _assign, (n,) * 3, False, shape=(n,) * 3, targets={"np.matmul": 1.2})
@@ -154,6 +156,14 @@ for shape in (3, 3, 3), (4, 4, 4), (9, 3, 9), (5, 7, 3):
         shape,
         shape=shape,
         targets={"triple loop": 4, "Numba's np.dot": 10},
+    )
+for shapes in ((3000, 1, 3, 3), (2, 3, 3)), ((3000, 1, 3, 3), (8, 3, 1)), ((300, 1, 9, 9), (3, 9, 9)):
+    add(
+        "smallblas",
+        f"broadcast {shapes[0]} @ {shapes[1]}",
+        _broadcast,
+        *shapes,
+        targets={"np.matmul": 3 if shapes[1][1] < 5 else 2},
     )
 for count, n in (5000, 3), (5000, 6), (5000, 9), (1, 500):
     add(

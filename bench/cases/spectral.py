@@ -10,21 +10,10 @@ def _each(rng, lines):
     amps, t = rng.normal(size=(lines, 2)).view(complex)[:, 0], rng.random(POINTS)
     run, out = spectral.Run(31.5, 7.25, amps), np.empty(POINTS, complex)
 
-    def ladder():
-        each = optional("baselines").each
-        return lambda: each(run.offset, run.step, amps, 0, None, t, out)
-
-    def nufft():
-        # The finest precision that it accepts for this size.
-        plan = optional("finufft").Plan(2, (lines,), eps=lines * 2.0**-52, isign=1, nthreads=1)
-
-        def call():  # with the centre frequency left out, which favours it
-            plan.setpts(2 * np.pi * run.step * t)
-            plan.execute(amps, out)
-
-        return call
-
-    return lambda: spectral.each(run, t, out, threads=1), lazy(ladder), lazy(nufft)
+    phases = 2 * np.pi * (run.step * t % 1)
+    return lambda: spectral.each(run, t, out, threads=1), _ducc(
+        "u2nu", phases, grid=amps, forward=False, out=out
+    )
 
 
 def _horner(rng, degree):
@@ -120,10 +109,15 @@ for lines in 256, 1024, 4097, 8192, 65_536, 524_289, 1_000_000:
 for lines in 256, 1024, 4097, 8192:
     add("spectral", f"analyze, {lines} lines", _analyze, lines, targets={"ducc0": 1.5, "FINUFFT": 1.5})
 add("spectral", "tabulate and render, 4000 real lines", _render_table, targets={"ducc0": 3})
-for lines, target in {2: 7, 16: 7, 64: 7, 256: 4, 1024: 2.5, 4096: 2.5}.items():
-    peers = {"Rust AVX2 ladder": target} | ({"FINUFFT": 1 if lines == 256 else None} if lines >= 256 else {})
+for lines in 2, 16, 64, 256, 1024, 4096:
     add(
-        "spectral", f"each, {lines} lines", _each, lines, targets=peers, flops=8 * lines * POINTS, fused=False
+        "spectral",
+        f"each, {lines} lines",
+        _each,
+        lines,
+        targets={"ducc0": None},
+        flops=8 * lines * POINTS,
+        fused=False,
     )
 for degree in 8, 45, 256:
     add(
