@@ -5,12 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from numkern._dense.cholesky import factor, factor_upper, solve_factored
-from numkern._dense.triangular import backward, forward
+from numkern._dense.cholesky import factor, solve_factored
 from numkern._runtime.inputs import Array
-from numkern._simd.views import Matrix, Vector
 from numkern.schur.layout import Layout, dense_layout, panel_array
 from numkern.schur.passes.binding import Bound, Sizes
+from numkern.schur.passes.cached import factor_cached, solve_cached
 from numkern.schur.sparse.cholesky import Schedule, factor_sparse, schedule, solve_sparse
 from numkern.schur.sparse.ordering import elimination_order
 from numkern.schur.sparse.pattern import neighbours
@@ -21,21 +20,10 @@ from numkern.schur.structure import Analysis, integers
 ORDER_LIMIT = 20_000
 #: The most numbers that a sparse S or its factor may store, in 8 GB.
 ENTRY_LIMIT = 10**9
-#: Up to this order S is dense.
+#: Up to this order S is dense, and is factored where it lies in cache.
 _SMALL = 600
 #: So it is, within `ORDER_LIMIT`, if the factor would fill more than this share of its triangle.
 _FULL = 0.6
-#: Up to this order a dense factor needs no matrix products, which would double the time to compile.
-_UNBLOCKED = 200
-
-
-def _factor_unblocked(sizes: Sizes, u: Matrix, floors: Vector, start: int, stop: int) -> None:
-    factor_upper(u.dense().stored(blocked=True), floors.__getitem__, ())
-
-
-def _solve_unblocked(sizes: Sizes, u: Matrix, z: Matrix, start: int, stop: int) -> None:
-    forward(u.T, z, lambda i: 1.0 / u[i, i])
-    backward(u, z, lambda i: 1.0 / u[i, i])
 
 
 class Plan(NamedTuple):
@@ -59,10 +47,10 @@ class Plan(NamedTuple):
         """Overwrite `s` by its factor, or return an unknown whose squared pivot does not exceed its floor."""
         if self.schedule:
             done = factor_sparse(self.layout, self.schedule, s, self._in_order(floors), threads)
-        elif len(floors) > _UNBLOCKED:
+        elif len(floors) > _SMALL:
             done = factor(panel_array(self.layout, s, 0), floors, threads)
         else:
-            Bound(_factor_unblocked, Sizes(), u := panel_array(self.layout, s, 0), floors)(0, len(u))
+            Bound(factor_cached, Sizes(), u := panel_array(self.layout, s, 0), floors)(0, len(u))
             done = int(np.append(u.diagonal() > 0, False).argmin())
         return None if done == len(floors) else int((self.places == done).argmax())
 
@@ -71,10 +59,10 @@ class Plan(NamedTuple):
         if self.schedule:
             solve_sparse(self.layout, self.schedule, u, rows := self._in_order(z))
             z[:] = rows[self.places]
-        elif len(z) > _UNBLOCKED:
+        elif len(z) > _SMALL:
             solve_factored(panel_array(self.layout, u, 0), z[:, None], threads)
         else:
-            Bound(_solve_unblocked, Sizes(), panel_array(self.layout, u, 0), z[:, None])(0, len(z))
+            Bound(solve_cached, Sizes(), panel_array(self.layout, u, 0), z)(0, len(z))
 
 
 def planned(analysis: Analysis, f_sizes: Sequence[int]) -> Plan:

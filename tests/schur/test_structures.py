@@ -44,6 +44,7 @@ def diagonal_blocks(matrix, start, shape):
         ("path", 90, (9,), 0),
         ("grid", 100, (9,), 0),
         ("random", 12, (9,), 0),
+        ("random", 68, (9,), 0),
         ("random", 12, (6, 3), 2),
         ("loop", 140, (6, 3), 1),
         ("islands", 140, (3, 6), 9),
@@ -52,6 +53,8 @@ def diagonal_blocks(matrix, start, shape):
 )
 def test_every_method_against_the_normal_matrix(rng, shape, cameras, sizes, lenses):
     point, camera = views(rng, shape, cameras, 200)
+    if shape == "random":
+        point %= 20  # so that most cameras meet
     indices = [point, *(camera if size > 3 else camera % lenses for size in sizes)]
     indices = [np.where(rng.random(600) < 0.05, -1, index) for index in indices]
     e, *f = blocks = [rng.normal(size=(600, 2, size)) for size in (3, *sizes)]
@@ -72,7 +75,7 @@ def test_every_method_against_the_normal_matrix(rng, shape, cameras, sizes, lens
     eliminator = SchurEliminator(indices[0], kept(indices[1:]))
     given = e, kept(f), b, dampings[0], kept(dampings[1:])
     y, z = eliminator.solve(*given, weight=weight)
-    assert is_sparse(eliminator) == (cameras > 50)
+    assert is_sparse(eliminator) == (shape != "random")
     np.testing.assert_allclose(flat(y, z), inverse @ rhs, atol=1e-10)
 
     s, reduced = eliminator.eliminate(*given, weight=weight)
