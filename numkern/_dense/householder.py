@@ -9,20 +9,21 @@ from typing import Any
 import numpy as np
 
 from numkern._compile.decorators import by_type, jittable, kernel
-from numkern._dense.product.matrices import TERM_COST, multiply_fused, shared_product
+from numkern._compile.target import WIDTH
+from numkern._dense.product.matrices import TERM_COST, shared_product
 from numkern._dense.product.tiled import ASSIGN, DEDUCT
 from numkern._runtime.inputs import Array
 from numkern._runtime.threads import is_brief
 from numkern._simd.across import total
 from numkern._simd.exponents import binade
 from numkern._simd.lanes import Shape, fma, full, sqrt
-from numkern._simd.memory import load_whole, store_whole
-from numkern._simd.views import DenseMatrix, DenseVector, Matrix, Vector, as_column, dense, scratch
+from numkern._simd.memory import load, load_whole, store, store_whole
+from numkern._simd.views import DenseMatrix, DenseVector, Matrix, Vector, dense, scratch
 from numkern._simd.workspace import aligned_zeros
 
 #: Reflectors in a panel, and partial sums in a dot product. Results depend on both.
 _PANEL, _PARTIALS = 32, 8
-_DOTS = Shape(4, _PARTIALS)
+_DOTS, _COMBINED = Shape(4, _PARTIALS), Shape(1, 2 * WIDTH)
 #: Rough nanoseconds for a reduction, over the cube of its order.
 _CUBE_COST = 0.1
 
@@ -44,9 +45,14 @@ def _dots(rows: DenseMatrix, v: DenseVector, start: int, out: Vector, upwards: b
             out[i + r] = total(load_whole(stored[r], _DOTS.row))
 
 
-@kernel(inline=True)
-def _less_combination(x: Vector, weights: Vector, rows: Matrix) -> None:
-    multiply_fused(as_column(x).T, as_column(weights).T, rows, DEDUCT)
+@kernel(inner=True)
+def _less_combination(x: DenseVector, weights: Vector, rows: DenseMatrix) -> None:
+    """x −= weights @ rows, a row at a time. It reads past the ends of the rows."""
+    for j in range(0, len(x), _COMBINED.width):
+        sums = -load(x[j:], _COMBINED)
+        for k in range(len(rows)):
+            sums = fma(weights[k], load_whole(rows[k, j:], _COMBINED), sums)
+        store(x[j:], 0.0 - sums)
 
 
 @kernel(inline=True)
@@ -71,26 +77,38 @@ def _reflector(x: DenseVector, v: DenseVector) -> float:
 
 
 @kernel
-def _reduce_panel(a: Matrix, k: int, vt: Matrix, yt: Matrix, zt: Matrix, work: Matrix) -> None:
-    """Reduce the columns from `k` on, one for each row of `vt`, below row `k`."""
+def _reduce_panel(matrix: Matrix, k: int, vs: Matrix, ys: Matrix, zs: Matrix, work: Matrix) -> None:
+    """Reduce the columns from `k` on, one for each row of `vs`, below row `k`. All rows are dense."""
+    a, vt, yt, zt = dense(matrix), dense(vs), dense(ys), dense(zs)
     n, top, column, weights = len(a), k + 1, dense(work)[0], work[1]
     for i in range(len(vt)):
-        j, v = k + i, dense(vt)[i]
+        j, v = k + i, vt[i]
         for r in range(n):
             column[r] = a[r, j] if r >= top else 0.0
         _less_combination(column[top:], vt[:i, j], yt[:i, top:])
-        _dots(dense(zt)[:i], column, top, weights, False)
+        _dots(zt[:i], column, top, weights, False)
         _less_combination(column[top:], weights[:i], vt[:i, top:])
         tau = _reflector(column[j + 1 :], v[j + 1 :])
-        _dots(dense(a)[top:], v, j + 1, yt[i, top:], i % 2 == 1)
-        _dots(dense(vt)[:i], v, j + 1, weights, False)
+        _dots(a[top:], v, j + 1, yt[i, top:], i % 2 == 1)
+        _dots(vt[:i], v, j + 1, weights, False)
         for r in range(top, n):
             a[r, j], zt[i, r] = column[r], v[r]
         _less_combination(yt[i, top:], weights[:i], yt[:i, top:])
         _less_combination(zt[i, top:], weights[:i], zt[:i, top:])
         for r in range(top, n):
-            dense(yt)[i, r] *= tau
-            dense(zt)[i, r] *= tau
+            yt[i, r] *= tau
+            zt[i, r] *= tau
+
+
+@kernel
+def _reflect_row(row: Vector, z: Matrix, v: Matrix, weights: Vector) -> None:
+    """row −= row zᵀ v. The general product would compile a route of its own for this one row."""
+    for i in range(len(z)):
+        weight = 0.0
+        for j in range(len(row)):
+            weight = fma(row[j], z[i, j], weight)
+        weights[i] = weight
+    _less_combination(dense(row), weights, dense(v))
 
 
 @jittable()
@@ -116,8 +134,11 @@ def _reduce(a: Any, q: Any, work: Any, threads: Any) -> None:
         end = min(k + _PANEL, n - 2)
         _reduce_panel(a, k, vt[k:end], yt, zt[k:end], w)
         v, z, above = vt[k:end, k + 1 :], zt[k:end, k + 1 :], tall[: k + 1, : end - k]
-        shared_product(above, a[: k + 1, k + 1 :], z.T, ASSIGN, threads)
-        shared_product(a[: k + 1, k + 1 :], above, v, DEDUCT, threads)
+        if k == 0:
+            _reflect_row(a[0, 1:], z, v, above[0])
+        else:
+            shared_product(above, a[: k + 1, k + 1 :], z.T, ASSIGN, threads)
+            shared_product(a[: k + 1, k + 1 :], above, v, DEDUCT, threads)
         shared_product(a[k + 1 :, end:], yt[: end - k, k + 1 :].T, vt[k:end, end:], DEDUCT, threads)
         _reflect(a[k + 1 :, end:], z, v, w, threads)
     for i in range(len(q)):

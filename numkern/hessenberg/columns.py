@@ -1,19 +1,50 @@
 """Scaling the columns of a solution: by powers of two, to a unit norm, and to a fixed phase."""
 
+import functools
+
 import numpy as np
 
 from numkern._compile.decorators import kernel
 from numkern._compile.target import WIDTH
+from numkern._simd import tracing
+from numkern._simd.complexes import Number, parts
 from numkern._simd.exponents import floor_log2, scaled
-from numkern._simd.lanes import Lanes, full, sqrt
-from numkern._simd.memory import load, store
+from numkern._simd.formulas import formula
+from numkern._simd.lanes import Lanes, full, larger, sqrt
+from numkern._simd.memory import load, load_whole, store, store_whole
 from numkern._simd.numbers import Complex, conj, select, square
 from numkern._simd.tile import VECTOR
-from numkern._simd.views import AnyMatrix, Integers, Matrix, as_parts
+from numkern._simd.views import AnyMatrix, Integers, Matrix, as_parts, scratch
 from numkern.hessenberg.solver.guards import rescale
 
 #: A solution is returned as it is while the exponent of its largest entry lies within these.
 _SAFE = -969, 1020
+
+
+@formula
+def _largest_part(x: Number) -> Lanes:
+    return functools.reduce(tracing.larger, map(abs, parts(x)))
+
+
+@kernel(inline=True)
+def _settle_columns(x: AnyMatrix, exponent: Integers, fold: bool) -> None:
+    """For up to a register of columns."""
+    sizes, factors, is_needed = full(VECTOR, 0.0), scratch(1, WIDTH, np.float64)[0], False
+    for i in range(len(x)):
+        sizes = larger(_largest_part(load(x[i], VECTOR)), sizes)
+    store_whole(factors, sizes)
+    for j in range(x.shape[1]):
+        top = floor_log2(factors[j])
+        is_folded = factors[j] == 0.0 or (fold and _SAFE[0] <= top - exponent[j] <= _SAFE[1])
+        change = -exponent[j] if is_folded else -top
+        exponent[j], factors[j], is_needed = exponent[j] + change, 1.0, is_needed or change != 0
+        if abs(change) < 1000:
+            factors[j] = scaled(1.0, change)
+        else:
+            rescale(as_parts(x)[:, j], change)
+    if is_needed:
+        for i in range(len(x)):
+            store(x[i], load(x[i], VECTOR) * load_whole(factors, VECTOR))
 
 
 @kernel
@@ -22,29 +53,8 @@ def settle(x: AnyMatrix, exponent: Integers, fold: bool) -> None:
 
     With `fold`, a column whose exponent can safely become 0 gets that one instead.
     """
-    parts = as_parts(x)
-    sizes = np.zeros(len(exponent))
-    for i in range(len(x)):
-        for part in range(parts.shape[2]):
-            for j in range(parts.shape[1]):
-                sizes[j] = max(sizes[j], abs(parts[i, j, part]))
-    factors, needed = np.ones(len(exponent)), False
-    for j in range(len(exponent)):
-        top = floor_log2(sizes[j])
-        change = (
-            -exponent[j] if sizes[j] == 0.0 or (fold and _SAFE[0] <= top - exponent[j] <= _SAFE[1]) else -top
-        )
-        exponent[j], needed = exponent[j] + change, needed or change != 0
-        if abs(change) < 1000:
-            factors[j] = scaled(1.0, change)
-        else:
-            rescale(parts[:, j], change)
-    if not needed:
-        return
-    for i in range(len(x)):
-        for part in range(parts.shape[2]):
-            for j in range(parts.shape[1]):
-                parts[i, j, part] *= factors[j]
+    for j in range(0, len(exponent), WIDTH):
+        _settle_columns(x[:, j : j + WIDTH], exponent[j:], fold)
 
 
 @kernel(inline=True)

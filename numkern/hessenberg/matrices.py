@@ -11,7 +11,7 @@ from numkern._dense.householder import hessenberg_form
 from numkern._runtime.errors import InputError
 from numkern._runtime.inputs import FLOAT64, Array, converted, finite, ranked
 from numkern._simd.across import largest, total
-from numkern._simd.copying import copy, fill
+from numkern._simd.copying import copy
 from numkern._simd.exponents import scaled
 from numkern._simd.lanes import Shape, full, lane_numbers, larger, select
 from numkern._simd.memory import load, load_whole, prefetch, store_whole
@@ -41,6 +41,11 @@ class Reduction(_Factors):
     _matrix: Array | None = None
 
 
+@kernel(lazy=True)
+def _gather(block: Matrix, source: Matrix) -> None:
+    copy(block, source)
+
+
 @kernel
 def measure(a: Matrix) -> tuple[float, int, bool]:
     """The largest row sum of magnitudes, the exponent that moderates `a`, and whether it is Hessenberg.
@@ -55,15 +60,14 @@ def measure(a: Matrix) -> tuple[float, int, bool]:
     below = full(_PARTIALS, 0.0)
     span = len(a) if is_dense(a) else _BLOCK
     for i in range(0, len(a), _BLOCK):
-        fill(sums[: len(a) - i], 0.0)
         for j in range(0, len(a), span):
             source = a[i : i + _BLOCK, j : j + span]
             block = dense(source)
             if not is_dense(a):
                 block = turned[: len(source), : source.shape[1]]
-                copy(block, source)
+                _gather(block, source)
             for r in range(len(block)):
-                row = load_whole(sums[r], _PARTIALS)
+                row = load_whole(sums[r], _PARTIALS) if j else full(_PARTIALS, 0.0)
                 for c in range(0, block.shape[1], _PARTIALS.width):
                     prefetch(block[r, c:], _BYTES_AHEAD)
                     prefetch(block[r, c:], _BYTES_AHEAD + 64)

@@ -54,7 +54,7 @@ def workspace(m: int, p: int) -> Array:
     return np.empty((2 * m + 1) * p)
 
 
-@kernel(inline=True)
+@kernel(inner=True)
 def _touches(result: View, basis: View, x: View, mask: View, q: View) -> bool:
     """Only the masked columns of `basis` are read, so others may be the output."""
     touched = repeats(result) or overlaps(result, x) or overlaps(result, mask) or overlaps(result, q)

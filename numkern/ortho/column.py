@@ -63,7 +63,7 @@ def _scale_into(out: Vector, v: Vector, factor: float) -> float:
     return total(sums)
 
 
-@kernel(inner=True)
+@kernel(lazy=True)
 def _refuse(v: Vector, q: AnyMatrix, tol: float, retry: float, energy: float) -> None:
     for i in range(len(v)):
         if not abs(v[i]) < np.inf:

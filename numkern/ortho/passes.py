@@ -86,7 +86,7 @@ def _fill(v: DenseMatrix, basis: AnyMatrix, x: AnyVector, mask: Integers, sums: 
             _fill_column(v[c], _gather(copies[1], basis[: len(x), mask[c]]), factors, sums[c])
 
 
-@kernel
+@kernel(lazy=True)
 def _reload(v: DenseMatrix, out: AnyMatrix, columns: Integers) -> None:
     for c in range(len(columns)):
         for i in range(0, len(out), _PARTIALS.width):
@@ -123,27 +123,17 @@ def _multiply(t: Matrix, v: DenseMatrix, q: AnyMatrix, start: int, subtract: boo
     look_at(ahead, q[start + len(rows) : start + 2 * _ROWS], max(1, strips * -(-len(v) // TILE.rows)))
     for j in range(0, q.shape[1], _STRIP):
         strip, weights = rows[:, j : j + _STRIP], t[:, j : j + _STRIP]
-        in_place = not subtract and q.itemsize == 4 and is_dense(q)
-        staged = buffer
-        if not in_place:
-            staged = (
-                stage(reshape(buffer, (_STRIP, _PADDED_ROWS)), strip.T) if subtract else stage(buffer, strip)
-            )
+        staged = stage(reshape(buffer, (_STRIP, _PADDED_ROWS)), strip.T) if subtract else stage(buffer, strip)
         for c in range(0, len(v), TILE.rows):
             fetch_more(ahead)
             if subtract:
                 sweep(v[c : c + TILE.rows], weights[c:], staged, DEDUCT, True)
-            elif in_place:
-                sweep(weights[c : c + TILE.rows], v[c:], dense(strip), CONTINUE, True)
             else:
                 sweep(weights[c : c + TILE.rows], v[c:], staged, CONTINUE, True)
 
 
-@kernel(inner=True)
-def _fits_single(column: AnyVector, x: AnyVector, energy: float) -> bool:
-    """Whether a fill is finite, and float32's range changes it by no more than rounding would."""
-    if column.itemsize == x.itemsize == 4 and len(x) * 2.0**-250 < energy < np.inf:
-        return True
+@kernel(lazy=True)
+def _loses_little(column: AnyVector, x: AnyVector, energy: float) -> bool:
     lost = full(_PARTIALS, 0.0)
     for i in range(0, len(x), _PARTIALS.width):
         b, factor = load(column[i:], _PARTIALS), load(x[i:], _PARTIALS)
@@ -152,7 +142,14 @@ def _fits_single(column: AnyVector, x: AnyVector, energy: float) -> bool:
     return total(lost) <= _ROUNDING * energy < np.inf
 
 
-@kernel(inner=True)
+@kernel(inline=True)
+def _fits_single(column: AnyVector, x: AnyVector, energy: float) -> bool:
+    """Whether a fill is finite, and float32's range changes it by no more than rounding would."""
+    is_plain = column.itemsize == x.itemsize == 4 and len(x) * 2.0**-250 < energy < np.inf
+    return is_plain or _loses_little(column, x, energy)
+
+
+@kernel(lazy=True)
 def _refuse_fill(basis: AnyMatrix, x: AnyVector, column: int, index: int) -> None:
     for i in range(len(x)):
         if not abs(x[i]) < np.inf:
@@ -173,7 +170,7 @@ def _energy(coefficients: Vector) -> float:
     return energy
 
 
-@kernel(inner=True)
+@kernel(lazy=True)
 def _project_again(
     out: AnyMatrix,
     retried: Integers,

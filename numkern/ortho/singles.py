@@ -74,7 +74,7 @@ def stage(buffer: DenseMatrix, source: AnyMatrix) -> DenseMatrix:
     return block
 
 
-@kernel(inner=True)
+@kernel(lazy=True)
 def refuse_projection(q: AnyMatrix, tol: float, retry: float, index: int) -> None:
     """Name what spoiled the projection of a sound column."""
     if np.isnan(tol + retry):

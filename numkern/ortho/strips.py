@@ -100,7 +100,7 @@ def _by_strips(v: DenseVector, columns: View, projected: float) -> float:
     return projected
 
 
-@kernel(inline=True)
+@kernel(lazy=True)
 def _turn(panel: View, rows: AnyMatrix) -> None:
     edge = 0
     if rows.itemsize == 4 and is_dense(rows) and rows.strides[0] >= 4:

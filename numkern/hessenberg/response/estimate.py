@@ -55,7 +55,7 @@ def _is_companion(h: Matrix, b: Matrix) -> bool:
     return True
 
 
-@kernel(inner=True)
+@kernel
 def _weigh_evenly(norm: float, b: Matrix, c: Matrix, exponents: Integers, weights: Matrix) -> float:
     """For errors that are even over the states 2^exponents x. Returns a measure of the estimate's size."""
     n, root, of_inputs, of_outputs = len(b), sqrt(float(len(b))), 0.0, 0.0
@@ -83,7 +83,7 @@ def _weigh_evenly(norm: float, b: Matrix, c: Matrix, exponents: Integers, weight
 
 
 @kernel
-def _weigh(
+def _weigh_unreduced(
     h: Matrix,
     norm: float,
     b: Matrix,
@@ -93,14 +93,12 @@ def _weigh(
     is_exact: bool,
     weights: Matrix,
 ) -> None:
-    """`h` is a Hessenberg matrix of `given_norm` balanced by `exponents`, or a reduction if there are none.
+    """`h` is a Hessenberg matrix of `given_norm`, balanced by `exponents`.
 
     Balancing can grade B and C against each other, which inflates an even estimate. The states as given
     then serve better. They must serve unless that matrix `is_exact`, since it was rounded in them.
     """
     balanced = _weigh_evenly(norm, b, c, exponents[:0], weights)
-    if not len(exponents):
-        return
     if is_exact and _is_companion(h, b):
         for i in range(len(h)):
             weights[OF_A, i], weights[OF_S, i] = abs(h[0, i]), 1.0 if i == 0 else 0.0
@@ -156,7 +154,10 @@ def _allow_for_unexcited(h: Matrix, norm: float, scale: int, b: Matrix, weights:
 def weights_for(form: Form, b: Array, c: Array, origin: Origin | None) -> Array:
     """For a matrix that was balanced from `origin`, or else reduced after balancing."""
     (h, norm, _), weights = form, np.empty((OUTPUTS + c.shape[1], len(b) + b.shape[1]))
-    _weigh(h, norm, b, c, *(origin or (norm, _NO_EXPONENTS, False)), weights)
+    if origin:
+        _weigh_unreduced(h, norm, b, c, *origin, weights)
+    else:
+        _weigh_evenly(norm, b, c, _NO_EXPONENTS, weights)
     if not (origin and origin.is_exact):
         _allow_for_unexcited(*form, b, weights)
     return weights

@@ -114,7 +114,8 @@ def frequency_response(
     if out.size and matrix.size:
         if q is not None:
             inputs, outputs = product(q.T, inputs, threads), product(outputs, q, threads)
-        elif not is_upper and survey(matrix.T)[2]:  # reversed, a companion form keeps its zeros
+        elif not (is_upper or matrix[0, -1]) and survey(matrix.T)[2]:
+            # Reversed, a companion form keeps its zeros.
             matrix, inputs, outputs = matrix[::-1, ::-1], inputs[::-1], outputs[:, ::-1]
         model, exponents = _balanced_model(matrix, inputs, outputs, direct)
         unsure, source = np.empty(out.shape, bool), source_of(a)

@@ -7,8 +7,7 @@ import numpy as np
 from numkern._compile.decorators import kernel
 from numkern._compile.target import WIDTH
 from numkern._dense.arrays import product
-from numkern._dense.product.matrices import multiply_fused
-from numkern._dense.product.tiled import ASSIGN
+from numkern._dense.product.tiled import ASSIGN, sweep
 from numkern._runtime.inputs import COMPLEX128, INT64, Array
 from numkern._runtime.pseudorandom import scattered
 from numkern._simd.exponents import scaled
@@ -59,12 +58,12 @@ def _respond_in(work: DenseVector, lanes: int, a: Hessenberg, model: Any, s: Vie
                 for lane in range(0, lanes, WIDTH):
                     store_whole(state[i, block, lane:], full(VECTOR, 0.0 if block % 2 else -b[i, block // 2]))
         solve_batch(a, s[first : first + lanes], 0.0, state, results, work)
-        multiply_fused(flattened(sums), c.T, flattened(state[:, : 2 * inputs]), ASSIGN)
+        sweep(flattened(sums), c.T, flattened(state[:, : 2 * inputs]), ASSIGN, True)
         for i in range(n):
             for j in range(inputs):
                 for lane in range(0, lanes, WIDTH):
                     store_whole(state[i, j, lane:], magnitude(load_number(state[i, 2 * j :, lane:], s)))
-        multiply_fused(flattened(bounds), weights[:, :n], flattened(state[:, :inputs]), ASSIGN)
+        sweep(flattened(bounds), weights[:, :n], flattened(state[:, :inputs]), ASSIGN, True)
         for lane in range(min(lanes, len(s) - first)):
             point, of_pivots = first + lane, 1.0 / (n * U * results[inputs, lane])
             verdicts[point] = REGULAR
@@ -125,7 +124,8 @@ def transfer(
     (h, norm, scale), q = reduction
     _, b, b_exponents, c, c_exponents, direct = model
     if q is not None:
-        b, c = product(q.T, b, threads), product(q.T, c, threads)
+        both = product(q.T, np.concatenate([b, c], axis=1), threads)
+        b, c = both[:, : len(b_exponents)], both[:, len(b_exponents) :]
     # The dual system, reversed, is Hessenberg too. A companion form keeps its digits with the full line
     # as its first row. Otherwise the fewer inputs win, since each costs a solve.
     fuller = np.count_nonzero(h[:, -1]) - np.count_nonzero(h[0]) if q is None else 0

@@ -13,7 +13,7 @@ from numkern._simd.lanes import full, larger
 from numkern._simd.memory import load_number, load_whole, store_number, store_whole
 from numkern._simd.numbers import conj, fused_product, magnitude
 from numkern._simd.tile import VECTOR
-from numkern._simd.views import AnyVector, DenseMatrix, DenseStack, DenseVector, Matrix, View
+from numkern._simd.views import AnyVector, DenseMatrix, DenseStack, DenseVector, Matrix, Vector, View
 from numkern._simd.workspace import carve, room_for
 from numkern.hessenberg.solver.diagonal import FLOOR, SMALLEST, solve_tile
 from numkern.hessenberg.solver.guards import lane_size, moderating, rescale
@@ -92,6 +92,13 @@ def _set_shift(a: Hessenberg, n: int, shift: complex, floor: float, constants: V
     return a.exponent + own
 
 
+@kernel(lazy=True)
+def _moderate(b: Matrix, guard: Vector) -> int:
+    exponent = rescale(b, moderating(guard[BOUND]))
+    guard[BOUND] = lane_size(b)
+    return exponent
+
+
 @kernel(inline=True)
 def _start(
     a: Hessenberg,
@@ -126,12 +133,10 @@ def _start(
             store_whole(guards[side, BOUND, lane:], bound)
     for side in range(sides):
         for lane in range(lanes):
-            b = state[:, side * words : (side + 1) * words, lane]
             guards[side, EXPONENT, lane] = 0.0
-            exponent = moderating(guards[side, BOUND, lane])
-            if exponent:
-                results[side, lane] += rescale(b, exponent)
-                guards[side, BOUND, lane] = lane_size(b)
+            if moderating(guards[side, BOUND, lane]):
+                b = state[:, side * words : (side + 1) * words, lane]
+                results[side, lane] += _moderate(b, guards[side, :, lane])
 
 
 @kernel(inline=True)
@@ -153,6 +158,21 @@ def _finish(shifts: View, state: View, results: View, turns: View, exponents: Vi
                 conj(load_number(turns[0, 1:, lane:], shifts)), load_number(y[0, :, lane:], shifts)
             )
             rotate(y[:, :, lane:], first, y[1:, :, lane:], turns[1:, :, lane:], 1.0, shifts)
+
+
+@kernel(lazy=True)
+def _leave_tile(
+    state: DenseStack,
+    panel: Matrix,
+    turns: DenseStack,
+    lifted: DenseStack,
+    constants: DenseMatrix,
+    guards: DenseStack,
+    shifts: AnyVector,
+) -> None:
+    """Take the solved last rows of `state` out of those above them."""
+    lift(lifted, state[len(panel) :], turns, guards, shifts)
+    update(state[: len(panel)], panel, lifted, constants, guards, True, shifts)
 
 
 @kernel
@@ -185,8 +205,7 @@ def solve_batch(
             for lane in range(lanes):
                 exponents[(q - 1) // size, side, lane] = guards[side, TILE_EXPONENT, lane]
         if p:
-            lift(lifted, state[p:q], turns[p:q], guards, shifts)
-            update(state[:p], a.h[:p, p - 1 : q - 1], lifted, constants, guards, True, shifts)
+            _leave_tile(state[:q], a.h[:p, p - 1 : q - 1], turns[p:q], lifted, constants, guards, shifts)
     _finish(shifts, state, results, turns, exponents)
     for lane in range(lanes):
         smallest = pivots[SMALLEST, lane]

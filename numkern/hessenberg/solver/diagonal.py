@@ -1,7 +1,5 @@
 """A diagonal tile: its rotations, and back substitution with each column of R as it is formed."""
 
-from typing import Any
-
 from numkern._compile.decorators import kernel
 from numkern._compile.target import WIDTH
 from numkern._simd.across import any_lane
@@ -37,8 +35,8 @@ def _rotations(
         )
 
 
-@kernel(inner=True)
-def _protect(y: Matrix, j: int, guard: Any, pivot: float, reach: float) -> None:
+@kernel(lazy=True)
+def _protect(y: Matrix, j: int, guard: Vector, pivot: float, reach: float) -> None:
     """Shrink one lane of the tile until entry j can be divided by its pivot, and taken from those above."""
     guard[TILE_EXPONENT] += rescale(y, headroom(0.0, 1.0 / pivot, lane_size(y[j : j + 1])))
     guard[TILE_EXPONENT] += rescale(y, headroom(lane_size(y[:j]), reach, lane_size(y[j : j + 1]) / pivot))

@@ -24,7 +24,7 @@ def lane_size(lane: Matrix) -> float:
     return size
 
 
-@kernel(inner=True)
+@kernel(lazy=True)
 def rescale(lane: Matrix, exponent: int) -> int:
     if exponent:
         for i in range(len(lane)):

@@ -8,8 +8,6 @@ applied to [0, y] and to [1, 0, ..., 0]. The product with H serves all shifts at
 right-hand sides and then V, each in one or two parts.
 """
 
-from typing import Any
-
 from numkern._compile.decorators import kernel
 from numkern._compile.target import WIDTH
 from numkern._dense.product.tiled import CONTINUE, sweep
@@ -18,7 +16,7 @@ from numkern._simd.lanes import Lanes, full, larger
 from numkern._simd.memory import load_number, load_whole, prefetch, store_number, store_whole
 from numkern._simd.numbers import Number, conj, fma, fused_product, magnitude
 from numkern._simd.tile import VECTOR
-from numkern._simd.views import DenseMatrix, DenseStack, DenseVector, Matrix, View, restride
+from numkern._simd.views import DenseMatrix, DenseStack, DenseVector, Matrix, Vector, View, restride
 from numkern._simd.workspace import carve
 from numkern.hessenberg.solver.guards import OMEGA, headroom, lane_size, rescale
 
@@ -62,8 +60,8 @@ def rotate(
     return larger(size, magnitude(first))
 
 
-@kernel(inner=True)
-def _protect(y: Matrix, z: Matrix, guard: Any, reach: float) -> None:
+@kernel(lazy=True)
+def _protect(y: Matrix, z: Matrix, guard: Vector, reach: float) -> None:
     """Bring one lane's y and z to a common exponent at which y + P z cannot overflow."""
     common = min(guard[EXPONENT], guard[TILE_EXPONENT])
     rescale(y, int(common - guard[EXPONENT]))
