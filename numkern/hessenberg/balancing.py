@@ -1,8 +1,10 @@
 """Balancing a matrix by powers of two (Osborne; Parlett and Reinsch)."""
 
+from typing import Any
+
 import numpy as np
 
-from numkern._compile.decorators import kernel
+from numkern._compile.decorators import jittable, kernel
 from numkern._runtime.inputs import Array
 from numkern._simd.exponents import binade, floor_log2, scaled
 from numkern._simd.lanes import sqrt
@@ -27,7 +29,7 @@ def _norm(line: Vector, euclidean: bool) -> float:
     return min(sqrt(squares) * up, 2.0**1023)
 
 
-@kernel(inline=True)
+@kernel
 def _sweep(a: Matrix, exponents: Integers, euclidean: bool) -> bool:
     """Even out each row and column of `a` once, adding to the states' `exponents`. False if none moved.
 
@@ -57,8 +59,8 @@ def _sweep(a: Matrix, exponents: Integers, euclidean: bool) -> bool:
     return moved
 
 
-@kernel
-def balance(a: Matrix, exponents: Integers, euclidean: bool) -> bool:
+@jittable()
+def balance(a: Any, exponents: Any, euclidean: bool) -> bool:
     """Replace `a` by D⁻¹ a D, and add the exponents of the diagonal D to `exponents`. False if D = I.
 
     Euclidean norms stop sooner than sums of magnitudes, which is kinder to eigenvectors (James, Langou

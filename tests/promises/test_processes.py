@@ -49,6 +49,7 @@ LONG_CALLS = {
     "solve_spd": "smallblas.solve_spd(np.eye(n // 2), ones((n // 2, 6 * n)), threads=1)",
     "lstsq": "leastsq.lstsq(ones( (n * 10**4, 200)), ones( n * 10**4), ridge=1e9)",
     "reduce": "hessenberg.reduce(np.random.default_rng(0).random((n, n)))",
+    "eigenvalues": "hessenberg.eigenvalues(np.triu(np.random.default_rng(0).random((n + 40,) * 2), -1))",
     "solve_shifted": "hessenberg.solve_shifted(np.eye(n), np.zeros(2 * n), np.ones(n), threads=1)",
 }
 

@@ -30,7 +30,7 @@ def eigenvalues(a: ArrayLike | Reduction, *, threads: int | None = None) -> Arra
     """
     matrix, source = given_form(a)[0], source_of(a)
     if source is not None and np.ptp(balanced(source)[1]) > _WELL_SCALED:
-        matrix = source
+        matrix, source = source, None
     if len(matrix) != matrix.shape[1]:
         raise InputError("a must be square, got shape {}", matrix.shape)
-    return eigenproblems(matrix, False, True, threads)[0]
+    return eigenproblems(matrix, False, True, threads, balancing=source is None)[0]

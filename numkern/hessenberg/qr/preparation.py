@@ -4,9 +4,11 @@ The permutation brings the matrix to block triangular form, with triangular bloc
 The values outside the core are then exact (Parlett and Reinsch).
 """
 
+from typing import Any
+
 import numpy as np
 
-from numkern._compile.decorators import kernel
+from numkern._compile.decorators import jittable, kernel
 from numkern._simd.copying import copy
 from numkern._simd.exponents import floor_log2, scaled
 from numkern._simd.lanes import from_bits, to_bits
@@ -92,27 +94,40 @@ def _is_hessenberg(h: Matrix) -> bool:
 
 
 @kernel
-def prepare(a: Matrix, h: Matrix, order: Integers, exponents: Integers) -> tuple[bool, bool, int]:
-    """Set ``h = 2^scale D⁻¹ a[order][:, order] D`` with ``D = 2^exponents``. `h` is dense.
-
-    Returns whether `a` is finite, whether `h` is upper Hessenberg, and the scale.
-    """
+def _arrange(a: Matrix, h: Matrix, order: Integers, exponents: Integers) -> tuple[float, int, int]:
+    """Permute `a` into `h`. Returns its largest magnitude, and where the core starts and ends."""
     copy(h, a)
-    size = _largest(h)
-    if size == np.inf:
-        return False, False, 0
-    low, high = _isolate(h, order, exponents)
-    has_rest = high - low < len(a)
-    if has_rest:
+    size, (low, high) = _largest(h), _isolate(h, order, exponents)
+    if high - low < len(a):
         _permute(h, a, order)
     for i in range(len(a)):
         exponents[i] = 0
-    if balance(h[low:high, low:high], exponents[low:high], True):
-        if has_rest:
-            _follow_core(h, low, high, exponents)
-        size = _largest(h)
+    return size, low, high
+
+
+@kernel
+def _moderate(h: Matrix, size: float) -> tuple[bool, int]:
+    """`size` is the largest magnitude, or NaN if that has changed."""
+    size = _largest(h) if np.isnan(size) else size
     top = floor_log2(size) if size else 0
     scale = -top if top < -_RANGE else min(0, _RANGE - top)
     if scale:
         rescale(h, scale)
-    return True, _is_hessenberg(h), scale
+    return _is_hessenberg(h), scale
+
+
+@jittable()
+def prepare(a: Any, h: Any, order: Any, exponents: Any, balancing: bool) -> tuple[bool, bool, int]:
+    """Set ``h = 2^scale D⁻¹ a[order][:, order] D`` with ``D = 2^exponents``. `h` is dense.
+
+    Returns whether `a` is finite, whether `h` is upper Hessenberg, and the scale.
+    """
+    size, low, high = _arrange(a, h, order, exponents)
+    if size == np.inf:
+        return False, False, 0
+    if balancing and balance(h[low:high, low:high], exponents[low:high], True):
+        size = np.nan
+        if high - low < len(a):
+            _follow_core(h, low, high, exponents)
+    is_hessenberg, scale = _moderate(h, size)
+    return True, is_hessenberg, scale

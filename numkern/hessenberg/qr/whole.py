@@ -42,10 +42,10 @@ def _carved(room: Any, n: int, with_vectors: bool) -> tuple[Any, Any, Any]:
 
 @jittable()
 def _find_values(
-    a: Any, values: Any, h: Any, zt: Any, work: Any, order: Any, exponents: Any, threads: Any
+    a: Any, values: Any, h: Any, zt: Any, work: Any, order: Any, exponents: Any, balancing: bool, threads: Any
 ) -> int:
     """Leaves a Schur form in `h`. That, `zt` and `work` start as zeros."""
-    is_finite, is_hessenberg, scale = prepare(a, h, order, exponents)
+    is_finite, is_hessenberg, scale = prepare(a, h, order, exponents, balancing)
     if not is_finite:
         return _NOT_FINITE
     if is_hessenberg:
@@ -85,30 +85,36 @@ def _find_vectors_serially(
 
 @kernel(inline=True)
 def _solve_in(
-    memory: DenseVector, indices: View, a: Stack, values: View, vectors: View, outcomes: Integers
+    memory: DenseVector,
+    indices: View,
+    a: Stack,
+    values: View,
+    vectors: View,
+    outcomes: Integers,
+    balancing: bool,
 ) -> None:
     n, with_vectors = a.shape[1], vectors.size > 0
     room = carve(memory, *_room_shape(n))[0]
     h, zt, work = _carved(room, n, with_vectors)
     for i in range(len(a)):
         fill(sized(room, (1, len(room) * room.strides[0] // 8)), 0.0)
-        outcomes[i] = _find_values(a[i], values[i], h, zt, work, indices[0], indices[1], None)
+        outcomes[i] = _find_values(a[i], values[i], h, zt, work, indices[0], indices[1], balancing, None)
         if with_vectors and outcomes[i] == _SOLVED:
             _find_vectors_serially(vectors[i], h, zt, work, indices[0], indices[1])
 
 
 @kernel
-def _solve_small(a: Stack, values: AnyMatrix, vectors: AnyStack, outcomes: Integers) -> None:
+def _solve_small(a: Stack, values: AnyMatrix, vectors: AnyStack, outcomes: Integers, balancing: bool) -> None:
     n = a.shape[1]
     memory = np.empty(room_for(*_room_shape(n)))
-    _solve_in(memory, np.empty((2, n), np.int64), a, values, vectors, outcomes)
+    _solve_in(memory, np.empty((2, n), np.int64), a, values, vectors, outcomes, balancing)
 
 
-def _solve_large(a: Array, values: Array, vectors: Array, threads: int | None) -> int:
+def _solve_large(a: Array, values: Array, vectors: Array, balancing: bool, threads: int | None) -> int:
     n, with_vectors = len(a), vectors.size > 0
     h, zt, work = _carved(aligned_zeros(*_room_shape(n)), n, with_vectors)
     order, exponents = np.empty((2, n), INT64)
-    outcome = _find_values(a, values, h, zt, work, order, exponents, threads)
+    outcome = _find_values(a, values, h, zt, work, order, exponents, balancing, threads)
     if with_vectors and outcome == _SOLVED:
         _find_vectors(vectors, h, zt, work, order, exponents, threads)
     return outcome
@@ -124,23 +130,27 @@ def _refuse(a: Array, outcomes: Array) -> None:
     raise ItemFactorError("the QR algorithm did not converge for the matrix{:at}", first, first)
 
 
-def eigenproblems(a: Array, with_vectors: bool, raising: bool, threads: int | None) -> tuple[Array, Array]:
-    """The complex values and vectors of square float64 matrices, with any leading axes."""
+def eigenproblems(
+    a: Array, with_vectors: bool, raising: bool, threads: int | None, balancing: bool = True
+) -> tuple[Array, Array]:
+    """The complex values and vectors of square float64 matrices, with any leading axes.
+
+    `balancing` only harms the Hessenberg form of a matrix that was well scaled (Watkins).
+    """
     n, count = a.shape[-1], math.prod(a.shape[:-2])
     stack, columns = a.reshape(count, n, n), n * with_vectors
     values, vectors = np.empty((count, n), COMPLEX128), np.empty((count, n, columns), COMPLEX128)
     outcomes, cost = np.zeros(count, INT64), count * n * n * (60.0 + 0.5 * n) * (1 + with_vectors)
     if n >= _LARGE:
-        outcomes[:] = [_solve_large(*problem, threads) for problem in zip(stack, values, vectors)]
+        outcomes[:] = [_solve_large(*problem, balancing, threads) for problem in zip(stack, values, vectors)]
     elif is_brief(threads, cost):
-        _solve_small(stack, values, vectors, outcomes)
+        _solve_small(stack, values, vectors, outcomes, balancing)
     else:
-        spread(
-            lambda i, j: _solve_small(stack[i:j], values[i:j], vectors[i:j], outcomes[i:j]),
-            count,
-            cost,
-            threads,
-        )
+
+        def task(i: int, j: int) -> None:
+            _solve_small(stack[i:j], values[i:j], vectors[i:j], outcomes[i:j], balancing)
+
+        spread(task, count, cost, threads)
     if np.count_nonzero(outcomes):
         if raising:
             _refuse(a, outcomes.reshape(a.shape[:-2]))
