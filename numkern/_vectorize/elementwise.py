@@ -9,7 +9,7 @@ from numkern._compile.primitives import F64
 from numkern._simd import elementary
 from numkern._simd.complexes import Complex, Number, conj, is_complex, select
 from numkern._simd.elementary import arctan2, cos, exp, expm1, hypot, log, modulus, sin
-from numkern._simd.tracing import BIT, copysign, emit, floor, round_even, sqrt, traced
+from numkern._simd.tracing import BIT, copysign, emit, floor, fma, round_even, sqrt, traced
 
 
 class Function(NamedTuple):
@@ -82,6 +82,40 @@ def _waves(along: Any, across: Any, y: Any) -> Complex:
     return Complex(along * (1.0 + 0.5 * (rising + falling)), across * (0.5 * (rising - falling)))
 
 
+def _hyperbolic(x: Any, near: Callable[[Any], Any]) -> Any:
+    """``near(expm1(|x|))``, or half of exp |x| in a way that overflows only if that does."""
+    root = exp(0.5 * abs(x))
+    return select(abs(x) > 700.0, 0.5 * root * root, near(expm1(abs(x))))
+
+
+def _sinh(x: Any) -> Any:
+    return copysign(_hyperbolic(x, lambda t: 0.5 * (t + t / (t + 1.0))), x)
+
+
+def _cosh(x: Any) -> Any:
+    return _hyperbolic(x, lambda t: 1.0 + 0.5 * t * (t / (t + 1.0)))
+
+
+def _complex_tanh(z: Number) -> Complex:
+    along, across = elementary.tanh(z.real), elementary.tan(z.imag)
+    return Complex(along, across) / Complex(traced(1.0), along * across)
+
+
+def _turned(z: Number, way: float) -> Complex:
+    return Complex(-way * z.imag, way * z.real)
+
+
+def _logarithm(high: float, low: float) -> Callable[[Any], Any]:
+    """For the base in which that of e is `high` + `low`. Its whole powers give whole numbers."""
+
+    def function(x: Any) -> Any:
+        natural = log(x)
+        found = fma(natural, high, natural * low)
+        return select(abs(found - round_even(found)) <= 2.0**-52 * abs(found), round_even(found), found)
+
+    return function
+
+
 FUNCTIONS = {
     "add": _either_kind(operator.add),
     "subtract": _either_kind(operator.sub),
@@ -100,6 +134,9 @@ FUNCTIONS = {
     "remainder": Function(lambda x, y: _divided(x, y)[1]),
     "minimum": Function(lambda x, y: select((x < y) | (x != x), x, y)),
     "maximum": Function(lambda x, y: select((x > y) | (x != x), x, y)),
+    "fmin": Function(lambda x, y: select((x < y) | (y != y), x, y)),
+    "fmax": Function(lambda x, y: select((x > y) | (y != y), x, y)),
+    "trunc": Function(lambda x: copysign(floor(abs(x)), x)),
     "sign": Function(_sign, lambda z: select(as_truth(z), z / modulus(z), 0.0)),
     "copysign": Function(copysign),
     "floor": Function(floor),
@@ -113,10 +150,16 @@ FUNCTIONS = {
     "power": _inexact(elementary.power, _complex_power),
     "sin": _inexact(sin, lambda z: _waves(sin(z.real), cos(z.real), z.imag)),
     "cos": _inexact(cos, lambda z: _waves(cos(z.real), -sin(z.real), z.imag)),
+    "sinh": _inexact(_sinh, lambda z: Complex(_sinh(z.real) * cos(z.imag), _cosh(z.real) * sin(z.imag))),
+    "cosh": _inexact(_cosh, lambda z: Complex(_cosh(z.real) * cos(z.imag), _sinh(z.real) * sin(z.imag))),
+    "tanh": _inexact(elementary.tanh, _complex_tanh),
+    "tan": _inexact(elementary.tan, lambda z: _turned(_complex_tanh(_turned(z, 1.0)), -1.0)),
+    "log2": _inexact(_logarithm(1.4426950408889634, 2.0355273740931033e-17)),
+    "log10": _inexact(_logarithm(0.4342944819032518, 1.098319650216765e-17)),
     "arctan": _inexact(lambda x: arctan2(x, traced(1.0))),
     **{
         name: _inexact(getattr(elementary, name))
-        for name in ("expm1", "log1p", "tan", "tanh", "arctan2", "arcsin", "arccos", "hypot")
+        for name in ("expm1", "log1p", "arctan2", "arcsin", "arccos", "hypot")
     },
     "less": Function(operator.lt, gives="b"),
     "less_equal": Function(operator.le, gives="b"),
@@ -144,6 +187,8 @@ ON_TRUTHS = {
 
 def evaluate(name: str, paired: bool, *operands: Any) -> Any:
     """A real number may stand in a complex array, so `paired` says which form of the function applies."""
+    if name == "complex":
+        return Complex(*(as_number(part).real for part in operands))
     if name == "where":
         return select(as_truth(operands[0]), *map(as_number, operands[1:]))
     function = FUNCTIONS[name]

@@ -20,7 +20,7 @@ from numkern._vectorize.symbolic import (
 )
 
 
-def _means(*names: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+def means(*names: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     def register(function: Callable[..., Any]) -> Callable[..., Any]:
         ARRAY_FUNCTIONS.update(dict.fromkeys(names, function))
         return function
@@ -60,19 +60,46 @@ for _name in (
         "ravel",
     ),
     *("repeat", "reshape", "roll", "squeeze", "swapaxes", "take", "tile", "transpose", "tril", "triu"),
-    *("atleast_1d", "atleast_2d", "delete"),
+    *("atleast_1d", "atleast_2d", "delete", "fliplr", "flipud", "diagflat"),
 ):
     ARRAY_FUNCTIONS[_name] = functools.partial(_rearranged, _name)
-for _name in "block", "column_stack", "concatenate", "hstack", "stack", "vstack":
+for _name in "block", "column_stack", "concatenate", "dstack", "hstack", "stack", "vstack":
     ARRAY_FUNCTIONS[_name] = functools.partial(_joined, _name)
 for _name in "shape", "ndim", "size", "real", "imag":
     ARRAY_FUNCTIONS[_name] = functools.partial(lambda name, array: getattr(array, name), _name)
 for _name in set(linalg.__all__) - {"eig", "eigvals"}:
     ARRAY_FUNCTIONS[f"linalg.{_name}"] = getattr(linalg, _name)
 ARRAY_FUNCTIONS.update(matmul=linalg.matmul, matvec=linalg.matvec)
+ARRAY_FUNCTIONS.update(iscomplexobj=lambda x: x.kind == "c", isrealobj=lambda x: x.kind != "c")
 
 
-@_means("full_like")
+ARRAY_FUNCTIONS.update(diag_indices_from=lambda a: np.diag_indices_from(a.nodes))
+
+
+@means("append")
+def _append(arr: Any, values: Any, axis: Any = None) -> Symbolic:
+    x, y = symbolic(arr), symbolic(values)
+    return Symbolic(np.append(x.nodes, y.nodes, axis), widest(x, y))
+
+
+@means("insert")
+def _insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Symbolic:
+    x = symbolic(arr)
+    return Symbolic(np.insert(x.nodes, obj, symbolic(values).astype(x.dtype).nodes, axis), x.kind)
+
+
+@means("split")
+def _split(ary: Symbolic, *rest: Any, **options: Any) -> list[Symbolic]:
+    return [Symbolic(part, ary.kind) for part in np.split(ary.nodes, *rest, **options)]
+
+
+@means("fill_diagonal")
+def _fill_diagonal(a: Any, val: Any) -> None:
+    places = np.arange(min(a.shape))
+    a[(places,) * a.ndim] = symbolic(val).flatten()[places % np.size(val)]
+
+
+@means("full_like")
 def _full_like(a: Any, fill_value: Any, dtype: Any = None, shape: Any = None) -> Any:
     like = symbolic(a)
     return np.broadcast_to(symbolic(fill_value), like.shape if shape is None else shape).astype(
@@ -86,7 +113,7 @@ for _name, _value in ("zeros_like", 0.0), ("empty_like", 0.0), ("ones_like", 1.0
     )
 
 
-@_means("where")
+@means("where")
 def _where(condition: Any, *choices: Any) -> Symbolic:
     if len(choices) != 2:
         raise unsupported("np.where without both choices")
@@ -94,19 +121,43 @@ def _where(condition: Any, *choices: Any) -> Symbolic:
     return record("where", False, widest(*operands[1:]), operands)
 
 
-@_means("clip")
+@means("select")
+def _select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
+    for condition, choice in reversed(list(zip(condlist, choicelist, strict=True))):
+        default = _where(condition, choice, default)
+    return default
+
+
+@means("round", "around")
+def _round(a: Any, decimals: int = 0) -> Any:
+    scale = float(10 ** abs(decimals))
+    return np.rint(a * scale) / scale if decimals > 0 else np.rint(a / scale) * scale
+
+
+@means("clip")
 def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
     for name, limit in ("maximum", a_min), ("maximum", min), ("minimum", a_max), ("minimum", max):
         a = a if limit is None else apply(name, a, limit)
     return a
 
 
-@_means("angle")
-def _angle(z: Any) -> Symbolic:
-    return apply("arctan2", z.imag, z.real)
+@means("angle")
+def _angle(z: Any, deg: bool = False) -> Symbolic:
+    return apply("arctan2", z.imag, z.real) * (180 / math.pi) if deg else apply("arctan2", z.imag, z.real)
 
 
-@_means("power")
+@means("sinc")
+def _sinc(x: Any) -> Any:
+    return np.where(x == 0, 1.0, np.sin(math.pi * x) / (math.pi * x))
+
+
+@means("isclose")
+def _isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8) -> Any:
+    x, y = symbolic(a), symbolic(b)
+    return (abs(x - y) <= atol + rtol * abs(y)) & np.isfinite(y) | (x == y)
+
+
+@means("power")
 def _power(base: Any, exponent: Any) -> Any:
     """As in NumPy, some constant exponents have a shorter way."""
     x, y = symbolic(base), symbolic(exponent)
@@ -123,7 +174,7 @@ def _reduced(name: str, empty: Any, a: Any, axis: Any = None, *, keepdims: bool 
     array: Any = symbolic(a)
     if array.kind == "b" and name in ("add", "multiply"):
         array = array.astype(float)
-    axes = range(array.ndim) if axis is None else np.arange(array.ndim)[np.atleast_1d(axis)].tolist()
+    axes = np.arange(array.ndim)[... if axis is None else np.atleast_1d(axis).astype(np.intp)].tolist()
     rest = [length for i, length in enumerate(array.shape) if i not in axes]
     terms = np.moveaxis(array, axes, range(len(axes))).reshape(math.prod(array.shape[i] for i in axes), *rest)
     if not len(terms) and empty is None:
@@ -145,21 +196,32 @@ for _names, _function, _empty in (
     (["any"], "logical_or", False),
     (["all"], "logical_and", True),
 ):
-    _means(*_names)(functools.partial(_reduced, _function, _empty))
+    means(*_names)(functools.partial(_reduced, _function, _empty))
 
 
-@_means("mean")
+@means("mean")
 def _mean(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
     total = np.sum(a, axis, keepdims=keepdims)
     return total / (a.size // max(total.size, 1))
 
 
-@_means("trace")
+@means("var")
+def _var(a: Any, axis: Any = None, *, ddof: int = 0, keepdims: bool = False) -> Any:
+    total = np.sum(abs(a - np.mean(a, axis, keepdims=True)) ** 2, axis, keepdims=keepdims)
+    return total / max(a.size // max(total.size, 1) - ddof, 0)
+
+
+@means("std")
+def _std(*arguments: Any, **options: Any) -> Any:
+    return np.sqrt(_var(*arguments, **options))
+
+
+@means("trace")
 def _trace(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Any:
     return np.sum(np.diagonal(a, offset, axis1, axis2), -1)
 
 
-@_means("dot")
+@means("dot")
 def _dot(a: Any, b: Any) -> Any:
     left, right = symbolic(a), symbolic(b)
     if right.ndim > 2 and left.ndim:
@@ -167,17 +229,17 @@ def _dot(a: Any, b: Any) -> Any:
     return left @ right if left.ndim and right.ndim else left * right
 
 
-@_means("vdot")
+@means("vdot")
 def _vdot(a: Any, b: Any) -> Any:
     return symbolic(a).flatten().conj() @ symbolic(b).flatten()
 
 
-@_means("outer", "linalg.outer")
+@means("outer", "linalg.outer")
 def _outer(a: Any, b: Any) -> Any:
     return symbolic(a).flatten()[:, None] * symbolic(b).flatten()
 
 
-@_means("cross", "linalg.cross")
+@means("cross", "linalg.cross")
 def _cross(a: Any, b: Any, *, axis: int = -1) -> Any:
     x, y = (_rearranged("moveaxis", v, axis, -1) for v in (a, b))
     if x.shape[-1] == y.shape[-1] == 2:
@@ -190,7 +252,7 @@ def _cross(a: Any, b: Any, *, axis: int = -1) -> Any:
     )
 
 
-@_means("linalg.norm")
+@means("linalg.norm")
 def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
     of_vectors = x.ndim == 1 if axis is None else np.size(axis) == 1
     if ord is None or ord == (2 if of_vectors else "fro"):

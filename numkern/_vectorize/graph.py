@@ -44,6 +44,8 @@ class Graph:
         self.nodes: list[Node] = []
         self._numbers: dict[Any, int] = {}
         self._size = 0
+        #: A weak reference to the last plain array that ``+=`` or `out` has replaced, not changed.
+        self.replaced: Callable[[], Any] = lambda: None
         self.constant(0.0)  # NumPy's `diag` and `tril` fill with the number 0, so that node is zero
 
     def reserve(self, operations: int) -> None:

@@ -4,16 +4,19 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+from llvmlite import ir
+
 from numkern._runtime.failures import ItemFactorError
 from numkern._runtime.inputs import Array
 from numkern._runtime.stacks.loops import Run, Stack, groups, note_failure, or_nan, prefetch_if_long
 from numkern._runtime.stacks.operation import TIME, Call, Choice, DTypes, Method, Operation, Sizes
 from numkern._simd.bridge import heed_interrupts
-from numkern._simd.complexes import from_parts
+from numkern._simd.complexes import Number, each_part, from_parts
 from numkern._simd.flow import Variable, span
 from numkern._simd.gathering import Group
 from numkern._simd.grids import Grid
-from numkern._simd.tracing import all_of, select, traced
+from numkern._simd.tracing import Traced, all_of, current, select, traced, typed
 from numkern._vectorize.graph import Recorded, Replay
 
 #: The steps of a scan between two chances for Ctrl-C, and those that its loads are fetched ahead.
@@ -23,6 +26,14 @@ _BETWEEN_INTERRUPTS, _STEPS_AHEAD = 1 << 17, 2
 def _cells(item: Grid, width: int, paired: bool | None = None) -> Grid:
     words = 1 + (item.paired if paired is None else paired)
     return Grid.empty(item.shape, from_parts(*[traced(0.0, width)] * words))
+
+
+def _in_single_precision(value: Number) -> Number:
+    def rounded(part: Traced) -> Traced:
+        single = current().builder.fptrunc(part.value, typed(ir.FloatType(), part.width))
+        return Traced(current().builder.fpext(single, part.value.type))
+
+    return each_part(rounded, value)
 
 
 def _reader(grids: Sequence[Grid]) -> Callable[[int, tuple[int, ...]], Any]:
@@ -53,10 +64,17 @@ class Formula(Operation):
     def choose(self, call: Call) -> Choice:
         return Choice(Method.LANES, [False] * len(call.sizes), True)
 
+    def as_read(self, name: str, item: Array) -> Array:
+        """A NaN somewhere along time may have been masked, and so need not be the cause of a failure."""
+        return np.zeros(0) if TIME in self.inputs[name] else item
+
     def refuse(self, index: tuple[int, ...], *items: Array) -> None:
         causes = dict.fromkeys(
             step.operation.failure for step in self.recorded.steps if step.operation.can_fail
         )
+        for name, item in zip(self.inputs, items):
+            if len(places := np.argwhere(~np.isfinite(np.atleast_1d(item)))):
+                causes[f"met the NaN or infinity that {name} first has at step {places[0, 0]}"] = None
         raise ItemFactorError("{} failed{:at}: a matrix {}", index, self.name, index, "; or it ".join(causes))
 
     def trace(self, method: int, run: Run) -> Any:
@@ -113,6 +131,9 @@ class Formula(Operation):
                     heed_interrupts(select((step + 1) % _BETWEEN_INTERRUPTS == 0, step, 0))
                 for place, result in enumerate(results, inputs):
                     if place - inputs < self.carried:
+                        if self.dtypes[place - inputs].char in "fF":  # as repeated calls would
+                            for index in result.indices():
+                                result[index] = _in_single_precision(result[index])
                         given[place - inputs][()] = result
                     else:
                         group(place, offsets.get(place, 0)).store(

@@ -6,6 +6,7 @@ broadcasting and stacking, and a slice is a view, as the user's code expects.
 
 import functools
 import math
+import weakref
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -23,9 +24,10 @@ DTYPES = {"b": np.dtype(bool), "f": FLOAT64, "c": COMPLEX128}
 ARRAY_FUNCTIONS: dict[str, Callable[..., Any]] = {}
 
 _NO_TRUTH = "an `if`, `while`, `and`, `or`, `min` or `max` cannot depend on the data: use np.where"
-_NO_NUMBER = (
-    "a traced value is not a Python number: use NumPy's functions in place of math's, and assign only into "
-    "arrays that are made inside the function"
+_NO_NUMBER = "a traced value is not a Python number: leave out float(), and use NumPy's functions on it"
+NO_ROOM = (
+    "a traced value can be assigned only into an array of floats that is made inside the function: "
+    "start from a = np.array(a, float)"
 )
 _NO_INDEX = "an index, a mask or a count cannot depend on the data: use np.where"
 
@@ -50,6 +52,8 @@ def holds_symbols(value: Any) -> bool:
 
 def symbolic(value: Any) -> "Symbolic":
     """Any number, array or nested list."""
+    if recording.get().replaced() is not None:  # its other names would go on with the old values
+        raise TypeError(NO_ROOM)
     if isinstance(value, Symbolic):
         return value
     if isinstance(value, np.ndarray | list | tuple) and holds_symbols(value):
@@ -83,6 +87,8 @@ def apply(name: str, *values: Any) -> "Symbolic":
     name = ON_TRUTHS.get(name, name) if kind == "b" else name
     function = FUNCTIONS.get(SYNONYMS.get(name, name))
     if function is None or (kind == "c" and function.complex is None):
+        if hasattr(np, name) and all(x.is_constant for x in operands):
+            return symbolic(getattr(np, name)(*(x.constant() for x in operands)))
         raise unsupported(f"np.{name}" + " of complex numbers" * bool(function))
     if function.exact and kind != "c" and all(x.is_constant for x in operands):
         with np.errstate(all="ignore"):
@@ -98,21 +104,48 @@ def _numpy_name(function: Any) -> str:
 
 
 class Symbolic(NDArrayOperatorsMixin):
-    def __init__(self, nodes: Any, kind: str) -> None:
-        self.nodes, self.kind = np.asarray(nodes), kind
+    def __init__(self, nodes: Any, kind: str, keep_up: Callable[[], None] | None = None) -> None:
+        """A view that NumPy cannot make has `keep_up`, to run before a use and after an assignment."""
+        self._nodes, self.kind, self._keep_up, self._graph = np.asarray(nodes), kind, keep_up, recording.get()
+
+    @property
+    def nodes(self) -> Array:
+        if self._graph is not recording.get(None):
+            raise TypeError("a traced array has outlived its call: make a stored array outside the function")
+        if self._keep_up:
+            self._keep_up()
+        return self._nodes
 
     @classmethod
     def of(cls, nodes: Iterator[int], shape: Sequence[int], kind: str) -> "Symbolic":
         return cls(np.fromiter(nodes, INT64, math.prod(shape)).reshape(shape), kind)
 
-    shape = property(lambda self: self.nodes.shape)
+    shape = property(lambda self: self._nodes.shape)
     ndim = property(lambda self: self.nodes.ndim)
     size = property(lambda self: self.nodes.size)
     dtype = property(lambda self: DTYPES[self.kind])
-    T = property(lambda self: Symbolic(self.nodes.T, self.kind))
+    T = property(lambda self: Symbolic(self.nodes.T, self.kind, self._keep_up))
     mT = property(lambda self: self.swapaxes(-1, -2))
-    real = property(lambda self: apply("real", self) if self.kind == "c" else self)
-    imag = property(lambda self: apply("imag", self))
+    flat = property(lambda self: self.reshape(-1) if self.nodes.flags.c_contiguous else iter(self.flatten()))
+    real = property(lambda self: self._part("real"), lambda self, x: self.real.__setitem__(..., x))
+    imag = property(lambda self: self._part("imag"), lambda self, x: self.imag.__setitem__(..., x))
+
+    def _part(self, name: str) -> "Symbolic":
+        """As in NumPy, a complex array and its parts see each other's changes."""
+        if self.kind != "c":
+            return self if name == "real" else apply(name, self)
+        nodes = apply(name, self).nodes
+        old_part, old_whole = nodes.copy(), self.nodes.copy()
+
+        def keep_up() -> None:
+            if (assigned := nodes != old_part).any():
+                parts = {x: apply(x, self) for x in ("real", "imag")} | {name: Symbolic(nodes, "f")}
+                np.copyto(self.nodes, record("complex", False, "c", [*parts.values()]).nodes, where=assigned)
+            if (self.nodes != old_whole).any():
+                nodes[...] = old_part[...] = apply(name, self).nodes
+                old_whole[...] = self.nodes
+
+        return Symbolic(nodes, "f", keep_up)
 
     @property
     def is_constant(self) -> bool:
@@ -150,7 +183,7 @@ class Symbolic(NDArrayOperatorsMixin):
         return (self[i] for i in range(len(self)))
 
     def __getitem__(self, index: Any) -> "Symbolic":
-        return Symbolic(self.nodes[_plain_index(index)], self.kind)
+        return Symbolic(self.nodes[_plain_index(index)], self.kind, self._keep_up)
 
     def __setitem__(self, index: Any, value: Any) -> None:
         given = symbolic(value)
@@ -159,17 +192,37 @@ class Symbolic(NDArrayOperatorsMixin):
                 "a complex value cannot be assigned into a real array: make that with dtype=complex"
             )
         self.nodes[_plain_index(index)] = given.astype(self.dtype).nodes
+        if self._keep_up:
+            self._keep_up()
 
-    def astype(self, dtype: Any, copy: bool = True) -> "Symbolic":
+    def fill(self, value: Any) -> None:
+        self[...] = value
+
+    def tolist(self) -> Any:
+        return [item.tolist() for item in self] if self.ndim else self
+
+    def item(self, *index: Any) -> "Symbolic":
+        return Symbolic(self.nodes.item(*index), self.kind)
+
+    def __deepcopy__(self, memo: Any = None) -> "Symbolic":
+        return Symbolic(self.nodes.copy(), self.kind)
+
+    __copy__ = __deepcopy__
+
+    def astype(self, dtype: Any, copy: bool = True) -> Any:
         """All arithmetic is in double precision, whatever is asked for."""
         kind = np.dtype(dtype).kind
+        if kind not in DTYPES and self.is_constant:
+            return self.constant().astype(dtype)
+        if kind == "i":
+            return apply("trunc", self.real) + 0.0
         if kind not in DTYPES:
             raise unsupported(f"a conversion to {np.dtype(dtype)}")
         source = self != 0 if kind == "b" != self.kind else self.real if kind == "f" else self
         return Symbolic(source.nodes.copy(), kind)
 
     def reshape(self, *shape: Any, **options: Any) -> "Symbolic":
-        return Symbolic(self.nodes.reshape(*shape, **options), self.kind)
+        return Symbolic(self.nodes.reshape(*shape, **options), self.kind, self._keep_up)
 
     def transpose(self, *axes: Any) -> "Symbolic":
         return Symbolic(self.nodes.transpose(*axes), self.kind)
@@ -180,12 +233,14 @@ class Symbolic(NDArrayOperatorsMixin):
     def __getattr__(self, name: str) -> Any:
         """A method is NumPy's function of that name. Arrays of Python objects look for ufuncs here too."""
         if name.startswith("_") or not (name in ARRAY_FUNCTIONS or name in FUNCTIONS or name == "conj"):
+            if not name.startswith("_") and name not in ("sort", "put", "resize") and self.is_constant:
+                return getattr(self.constant(), name)
             raise AttributeError(f"vectorize cannot trace the attribute {name}")
         return functools.partial(getattr(np, name), self)
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> Array:
         if self.is_constant or (dtype is not None and np.dtype(dtype).kind != "O"):
-            return np.asarray(self.constant(), dtype)
+            return np.asarray(self.constant(NO_ROOM), dtype)
         objects = np.empty(self.shape, object)
         for index in np.ndindex(self.shape):
             objects[index] = self[index]
@@ -194,15 +249,40 @@ class Symbolic(NDArrayOperatorsMixin):
     def __array_ufunc__(
         self, ufunc: Any, method: str, *inputs: Any, out: Any = (None,), **options: Any
     ) -> Any:
-        if method != "__call__" or options:
+        if method == "at" and isinstance(inputs[0], Symbolic):
+            return inputs[0]._update(ufunc, *inputs[1:])
+        if "where" in options and method == "__call__" and out[0] is not None:
+            mask = options.pop("where")
+            return self.__array_ufunc__(
+                np.positive, method, np.where(symbolic(mask), ufunc(*inputs, **options), out[0]), out=out
+            )
+        if method == "outer":
+            first, second = map(symbolic, inputs)
+            inputs = first.reshape(first.shape + (1,) * second.ndim), second
+        if method not in ("__call__", "outer") or options:
             raise unsupported(
                 f"np.{ufunc.__name__}" + (f" with {', '.join(options)}" if options else f".{method}")
             )
         result = ARRAY_FUNCTIONS.get(ufunc.__name__, functools.partial(apply, ufunc.__name__))(*inputs)
-        if not (isinstance(out[0], Symbolic) and out[0].ndim):  # `+=` leaves a scalar's other names alone
+        target = out[0]
+        if isinstance(target, np.ndarray) and target.dtype.kind != "O" and not result.is_constant:
+            result = np.broadcast_to(result, target.shape).copy()
+            recording.get().replaced = weakref.ref(
+                target.base if isinstance(target.base, np.ndarray) else target
+            )
             return result
-        out[0][...] = result
-        return out[0]
+        if target is None or not target.ndim:  # `+=` leaves a scalar's other names alone
+            return result
+        target[...] = result
+        return target
+
+    def _update(self, ufunc: Any, index: Any, *others: Any) -> None:
+        """``ufunc.at``"""
+        places = np.arange(self.size).reshape(self.shape)[_plain_index(index)]
+        operands = [np.broadcast_to(symbolic(x), places.shape) for x in others]
+        for i in np.ndindex(places.shape):
+            entry = np.unravel_index(places[i], self.shape)
+            self[entry] = ufunc(self[entry], *(x[i] for x in operands))
 
     def __array_function__(self, function: Any, kinds: Any, arguments: Any, keywords: Any) -> Any:
         name = _numpy_name(function)

@@ -1,16 +1,19 @@
 """The decorator, and what it returns."""
 
+import contextlib
 import functools
+import inspect
 import math
 import re
 import sys
+import traceback
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-import numkern._vectorize.functions  # noqa: F401
+import numkern._vectorize.tensors  # noqa: F401
 from numkern._runtime.failures import Errors
 from numkern._runtime.inputs import COMPLEX128, FLOAT64, Array, integer
 from numkern._runtime.stacks.from_python import as_numbers, run, run_into
@@ -20,7 +23,15 @@ from numkern._vectorize.fixed import Fixed, Shapes
 from numkern._vectorize.graph import MOST_OPERATIONS, Graph, Node, Recorded, recording
 from numkern._vectorize.kernels import Formula
 from numkern._vectorize.rebinding import Bindings, active
-from numkern._vectorize.symbolic import DTYPES, Symbolic, holds_symbols, kind_of, symbolic
+from numkern._vectorize.symbolic import (
+    DTYPES,
+    NO_ROOM,
+    Symbolic,
+    holds_symbols,
+    kind_of,
+    symbolic,
+    unsupported,
+)
 
 _CORES = r"\((\w+(,\w+)*)?\)(,\((\w+(,\w+)*)?\))*"
 _WEAK = bool, int, float, complex
@@ -44,9 +55,20 @@ def _spelled(names: Sequence[str], inputs: Sequence[Sequence[Any]], outputs: Seq
 
 
 def _parameter_names(function: Callable[..., Any], count: int) -> list[str]:
-    code = getattr(function, "__code__", None)
-    names = list(code.co_varnames[: code.co_argcount]) if code else []
+    names = []
+    with contextlib.suppress(ValueError):  # some built-in functions have no signature
+        names = [x.name for x in inspect.signature(function).parameters.values() if x.kind < x.VAR_POSITIONAL]
     return [*names, *(f"argument_{i}" for i in range(len(names), count))][:count]
+
+
+def _true_cause(error: Exception) -> TypeError | None:
+    """For an error in which another library hides it."""
+    for frame, _ in traceback.walk_tb(error.__traceback__):
+        if frame.f_globals.get("__name__", "").startswith("scipy.") and re.search(
+            "object|traced|sequence", str(error)
+        ):
+            return unsupported("a function of SciPy on traced values: use NumPy's, or numkern.linalg")
+    return TypeError(NO_ROOM) if "array element with a sequence" in str(error) and error.__cause__ else None
 
 
 class Vectorized:
@@ -57,7 +79,7 @@ class Vectorized:
 
     def __init__(self, function: Callable[..., Any], signature: str) -> None:
         self.__name__ = self.__qualname__ = type(function).__name__
-        functools.update_wrapper(self, function)
+        functools.update_wrapper(self, function, updated=())
         self._function, self.signature = function, signature
         inputs, outputs = map(cores_in, signature.split("->"))
         self._declared = _Declared(_spelled(_parameter_names(function, len(inputs)), inputs, outputs))
@@ -77,7 +99,12 @@ class Vectorized:
 
     def _results(self, arguments: Sequence[Symbolic]) -> list[Symbolic]:
         """Run the function on one item, and check its results against the signature."""
-        returned = active.get().rebound(self._function)(*arguments)
+        try:
+            returned = active.get().rebound(self._function)(*arguments)
+        except (TypeError, ValueError) as error:
+            if cause := _true_cause(error):
+                raise cause.with_traceback(error.__traceback__) from None
+            raise
         cores, code = self._declared.outputs, getattr(self._function, "__code__", None)
         where = self.__name__ + (f" ({code.co_filename}, line {code.co_firstlineno})" if code else "")
         given = list(returned) if isinstance(returned, tuple | list) and len(cores) > 1 else [returned]
@@ -101,7 +128,7 @@ class Vectorized:
         return results
 
     def _trace(self, shapes: Shapes, dtypes: DTypes, weak: tuple[bool, ...]) -> tuple[Formula, Bindings]:
-        graph, bindings = Graph(), Bindings()
+        graph, bindings = Graph(), Bindings(self._function)
         tokens = recording.set(graph), active.set(bindings)
         try:
             graph.reserve(sum(map(math.prod, shapes)))
@@ -112,6 +139,8 @@ class Vectorized:
                 for place, (shape, dtype) in enumerate(zip(shapes, dtypes))
             ]
             results = self._results(arguments)
+            recorded = Recorded(graph, [x.nodes.ravel().tolist() for x in results])
+            bindings.settle()
         finally:
             recording.reset(tokens[0])
             active.reset(tokens[1])
@@ -119,7 +148,6 @@ class Vectorized:
         real = np.finfo(result_dtype([np.result_type(*strong or [FLOAT64])])).dtype
         kinds = {"b": DTYPES["b"], "f": real, "c": np.result_type(real, np.complex64)}
         spelling = _spelled(list(self._declared.inputs), shapes, [x.shape for x in results])
-        recorded = Recorded(graph, [x.nodes.ravel().tolist() for x in results])
         return Formula(
             recorded, spelling, tuple(kinds[x.kind] for x in results), name=self.__name__
         ), bindings
@@ -152,10 +180,38 @@ class Vectorized:
         items = [self._results([stack[index].copy() for stack in stacks]) for index in np.ndindex(*batch)]
         return [np.stack(results).reshape((*batch, *results[0].shape)) for results in zip(*items)]
 
+    def _by_position(self, arguments: Sequence[Any], keywords: dict[str, Any]) -> tuple[Any, ...]:
+        """With the function's defaults for those that are left out."""
+        if not keywords and len(arguments) >= len(self._declared.inputs):
+            return tuple(arguments)
+        parameters: Any = {}
+        with contextlib.suppress(ValueError):
+            parameters = inspect.signature(self._function).parameters
+        found = list(arguments)
+        for name in list(self._declared.inputs)[len(arguments) :]:
+            default = getattr(parameters.get(name), "default", inspect.Parameter.empty)
+            if (value := keywords.pop(name, default)) is inspect.Parameter.empty:
+                break
+            found.append(value)
+        for name in keywords if len(found) >= len(self._declared.inputs) else ():
+            raise TypeError(
+                f"{self.__name__} got the unexpected keyword {name}: give it a place in the signature, "
+                "or bind it with functools.partial before vectorize"
+            )
+        return tuple(found)
+
     def __call__(
-        self, *arguments: Any, out: Array | None = None, errors: Errors = "raise", threads: int | None = None
+        self,
+        /,
+        *arguments: Any,
+        out: Array | None = None,
+        errors: Errors = "raise",
+        threads: int | None = None,
+        **keywords: Any,
     ) -> Any:
         """Apply the function to each item of the broadcast batch. `out` is for a function of one result."""
+        if keywords or len(arguments) < len(self._declared.inputs):
+            arguments = self._by_position(arguments, keywords)
         if recording.get(None) and holds_symbols(arguments):
             results: Sequence[Any] = self._inside_a_trace(arguments)
             if out is not None:
@@ -201,7 +257,10 @@ class Vectorized:
         for name, given in ("carry", carry), ("xs", xs), ("args", args):
             if not isinstance(given, tuple | list):
                 raise TypeError(f"{name} must be a tuple of arrays, such as (x,), got {type(given).__name__}")
-        (arrays, weak), timed = self._arrays([*carry, *xs, *args]), range(len(carry), len(carry) + len(xs))
+        (arrays, weak), timed = (
+            self._arrays(self._by_position([*carry, *xs, *args], {})),
+            range(len(carry), len(carry) + len(xs)),
+        )
         steps = {arrays[i].shape[:1] for i in timed}
         if len(steps) != 1 or () in steps:
             raise ValueError(
@@ -235,7 +294,11 @@ class Vectorized:
                 for old, new in zip(dtypes[:carried], formula.dtypes)
             ]
             if widened == dtypes[:carried]:
-                return formula
+                kept = [  # one that starts wider than it comes back must still hold its start
+                    new if kind_of(old) == kind_of(new) else np.result_type(old, new, np.float32)
+                    for old, new in zip(widened, formula.dtypes)
+                ]
+                return _with_dtypes(formula, (*kept, *formula.dtypes[carried:]))
             dtypes[:carried] = widened
 
     def fixed(self, *shapes: Sequence[int]) -> Callable[..., None]:
@@ -254,6 +317,11 @@ class Vectorized:
 def _core_shapes(declared: Operation, *shapes: tuple[int, ...]) -> Shapes:
     checked_measures(declared, shapes)
     return tuple(tuple(split(shape, core)[1]) for shape, core in zip(shapes, declared.inputs.values()))
+
+
+@functools.lru_cache(maxsize=256)
+def _with_dtypes(formula: Formula, dtypes: DTypes) -> Formula:
+    return replace(formula, dtypes=dtypes)
 
 
 @functools.lru_cache(maxsize=256)

@@ -114,10 +114,30 @@ def test_a_scan_fails_from_the_step_that_fails_and_may_turn_complex():
     (x,), (seen,) = divide.scan(([1.0],), (a,), errors="nan")
     np.testing.assert_array_equal(x[:, 0], [16, complex(np.nan, np.nan), 16])
     np.testing.assert_array_equal(seen.T, [[1, 0, -4, 0], [1, 0, np.nan, np.nan], [1, 0, -4, 0]])
+    a[3, 1] = np.nan
+    with pytest.raises(
+        np.linalg.LinAlgError, match=r"is singular.*; or it met the NaN .* a first has at step 3"
+    ):
+        divide.scan(([1.0],), (a,))
     with pytest.raises(TypeError, match="xs must be a tuple"):
         divide.scan(([1.0],), a)
     with pytest.raises(ValueError, match=r"carry has shapes \[\(1,\), \(1, 1\)\], and comes back"):
         numkern.vectorize("(n),(n,n),()->(n),()")(lambda x, a, t: (x, t)).scan(([1], [[1]]), ([1],))
+
+
+def test_a_single_precision_scan_has_the_same_bits_in_pieces(rng):
+    smooth, xs = (
+        numkern.vectorize("(),()->()")(lambda s, x: 0.9 * s + x),
+        rng.normal(size=(20, 30)).astype("f4"),
+    )
+    start = np.zeros(30, np.float32)
+    pieces = smooth.scan(smooth.scan((start,), (xs[:17],))[0], (xs[17:],))
+    assert_same_bits(pieces[0][0], smooth.scan((start,), (xs,))[0][0])
+
+
+def test_a_carry_may_start_wider_than_it_comes_back():
+    size = numkern.vectorize("(),()->()")(lambda z, x: abs(z) + x)
+    assert size.scan((3 + 4j,), ([1.0, 2.0],))[0] == (8,)
 
 
 def test_pickles_dask_and_xarray(rng):
