@@ -20,7 +20,7 @@ from numkern.hessenberg.matrices import Reduction, given_form, reduced
 from numkern.hessenberg.shifted import real_or_complex
 from numkern.hessenberg.solver.batch import U
 
-#: Up to this order, sorting out real values and conjugate pairs costs more than it saves.
+#: Up to the work for all values of this order, sorting out real values and pairs costs more than it saves.
 _SMALL = 48
 #: The values in float32 that are first held to the standard of float64, which exact ones meet.
 _FEW = 4
@@ -30,7 +30,7 @@ _BADLY_SCALED = 256.0
 
 def _best(problem: Iteration, values: Array) -> tuple[Array, Array]:
     """`problem.best`, with real arithmetic for real values and one solve for a conjugate pair."""
-    if values.dtype.kind == "f" or problem.n <= _SMALL:
+    if values.dtype.kind == "f" or problem.n**2 * len(values) <= _SMALL**3:
         return problem.best(values)
     vectors, residuals = np.empty((problem.n, len(values)), values.dtype), np.empty(len(values))
     is_real = values.imag == 0

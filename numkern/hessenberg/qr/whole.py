@@ -11,7 +11,7 @@ from numkern._dense.product.matrices import shared_product
 from numkern._dense.product.tiled import ASSIGN
 from numkern._runtime.failures import ItemFactorError, ItemInputError
 from numkern._runtime.inputs import COMPLEX128, INT64, Array
-from numkern._runtime.threads import is_brief, spread
+from numkern._runtime.threads import checked_threads, is_brief, spread
 from numkern._simd.copying import fill
 from numkern._simd.views import AnyMatrix, AnyStack, DenseVector, Integers, Matrix, Stack, View, sized
 from numkern._simd.workspace import aligned_zeros, carve, room_for
@@ -142,6 +142,7 @@ def eigenproblems(
     values, vectors = np.empty((count, n), COMPLEX128), np.empty((count, n, columns), COMPLEX128)
     outcomes, cost = np.zeros(count, INT64), count * n * n * (60.0 + 0.5 * n) * (1 + with_vectors)
     if n >= _LARGE:
+        checked_threads(threads)
         outcomes[:] = [_solve_large(*problem, balancing, threads) for problem in zip(stack, values, vectors)]
     elif is_brief(threads, cost):
         _solve_small(stack, values, vectors, outcomes, balancing)

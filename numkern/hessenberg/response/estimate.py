@@ -25,8 +25,6 @@ from numkern.hessenberg.solver.step import carve_state
 #: After the states' columns, the first row has the size of each input, which κ is relative to,
 #: and the second has the factor by which the pivots count.
 OF_A, OF_S, OUTPUTS = range(3)
-
-
 #: The points at which a typical input is compared with the model's, and the lanes for both.
 _SAMPLES, _LANES = 4, 8
 #: By luck alone, one input may excite this many times more than another.

@@ -16,7 +16,7 @@ from numkern._simd.memory import load, load_whole, store, store_number
 from numkern._simd.numbers import Complex, magnitude
 from numkern._simd.tile import VECTOR
 from numkern._simd.twoword import TwoWord, exact_sum, subtract_product
-from numkern._simd.views import Complexes, DenseMatrix, Integers, Matrix, Vector
+from numkern._simd.views import Complexes, DenseMatrix, Integers, Matrix, Vector, dense
 from numkern.hessenberg.response.banded import Band
 from numkern.hessenberg.response.transfer import TOLERANCE
 
@@ -29,7 +29,7 @@ SUM_ROWS = 2 * _WORDS
 
 
 class System(NamedTuple):
-    """A `Model` for kernels, with Aᵀ as a band."""
+    """A `Model` for kernels, with Aᵀ as a band. That and `c` have dense rows."""
 
     band: Band
     b: Matrix
@@ -40,26 +40,45 @@ class System(NamedTuple):
 
 
 @kernel(inline=True)
-def _add_product(words: DenseMatrix, a: Lanes, b: Lanes) -> None:
-    total = TwoWord(load_whole(words[0], VECTOR), load_whole(words[1], VECTOR))
-    store_number(words, subtract_product(total, -a, b))
+def _words(rows: DenseMatrix) -> TwoWord:
+    return TwoWord(load_whole(rows[0], VECTOR), load_whole(rows[1], VECTOR))
+
+
+@kernel(inner=True)
+def _add_columns(sums: DenseMatrix, rows: Matrix, scale: float, x: Complexes) -> None:
+    """sums += scale xᵀ rows, for one register of columns."""
+    real, imaginary = _words(sums[_REAL:]), _words(sums[_IMAGINARY:])
+    for k in range(len(rows)):
+        negated = load(dense(rows)[k], VECTOR) * -scale
+        real = subtract_product(real, negated, x[k].real)
+        imaginary = subtract_product(imaginary, negated, x[k].imag)
+    store_number(sums[_REAL:], real)
+    store_number(sums[_IMAGINARY:], imaginary)
 
 
 @kernel(inline=True)
-def _gathered(words: DenseMatrix) -> Lanes:
-    """The rounded sum. It becomes the high word, so that the low one has room for smaller terms again."""
-    total = exact_sum(load_whole(words[0], VECTOR), load_whole(words[1], VECTOR))
+def _less_two(words: DenseMatrix, a: Lanes, b: float, c: Lanes, d: float) -> Lanes:
+    """Subtract ab and cd, and return the rounded sum.
+
+    That becomes the high word, so that the low one has room for smaller terms again.
+    """
+    total = subtract_product(subtract_product(_words(words), a, b), c, d)
+    total = exact_sum(total.high, total.low)
     store_number(words, total)
     return total.high
 
 
 @kernel(inline=True)
-def _add_row(sums: DenseMatrix, row: Vector, start: int, scale: float, x: complex) -> None:
-    """sums += scale row x, for a row that is zero before `start`."""
-    for j in range(start & -WIDTH, len(row), WIDTH):
-        entries = load(row[j:], VECTOR) * scale
-        _add_product(sums[_REAL:, j:], entries, x.real)
-        _add_product(sums[_IMAGINARY:, j:], entries, x.imag)
+def _update_residual(band: Band, s: complex, scale: float, residual: DenseMatrix, x: Complexes) -> None:
+    (m, lower, upper), s_real, s_imaginary = band, scale * s.real, scale * s.imag
+    for j in range(0, len(x), WIDTH):
+        first = max(0, j - upper)
+        _add_columns(residual[:, j:], m[first : j + WIDTH + lower, j:], scale, x[first:])
+    for j in range(0, len(x), WIDTH):
+        some = load(x[j:], VECTOR)
+        real = _less_two(residual[_REAL:, j:], some.real, s_real, some.imag, -s_imaginary)
+        imaginary = _less_two(residual[_IMAGINARY:, j:], some.real, s_imaginary, some.imag, s_real)
+        store(x[j:], Complex(real, imaginary))
 
 
 @kernel(inline=True)
@@ -76,23 +95,15 @@ def start(b: Vector, sums: DenseMatrix, x: Complexes, found: Complexes) -> None:
 def step(
     system: System, j: int, s: complex, scale: float, sums: DenseMatrix, x: Complexes, found: Complexes
 ) -> tuple[float, bool]:
-    """Take in a correction `x` for input `j`, and replace it by the residual of ``scale * (sI − A)``.
+    """Take in a correction `x` for input `j`. Returns its size, and whether the responses have settled.
 
-    Returns the size of the correction, and whether the responses in `found` have settled.
+    Until they have, `x` is replaced by the residual of ``scale * (sI − A)``.
     """
-    (m, lower, upper), residual, y = system.band, sums[:_WORDS], sums[_WORDS:]
-    s_real, s_imaginary, size, has_settled = scale * s.real, scale * s.imag, 0.0, True
+    y, size, has_settled = sums[_WORDS:], 0.0, True
     for k in range(len(x)):
-        _add_row(residual, m[k, : k + upper + 1], max(0, k - lower), scale, x[k])
-        _add_row(y, system.c[k], 0, 1.0, x[k])
         size += magnitude(x[k])
-    for i in range(0, len(x), WIDTH):
-        some, real, imaginary = load(x[i:], VECTOR), residual[_REAL:, i:], residual[_IMAGINARY:, i:]
-        _add_product(real, some.real, -s_real)
-        _add_product(real, some.imag, s_imaginary)
-        _add_product(imaginary, some.real, -s_imaginary)
-        _add_product(imaginary, some.imag, -s_real)
-        store(x[i:], Complex(_gathered(real), _gathered(imaginary)))
+    for o in range(0, len(found), WIDTH):
+        _add_columns(y[:, o:], system.c[:, o:], 1.0, x)
     for o in range(len(found)):
         words, before = y[:, o], found[o]
         exponent = system.b_exponents[j] + system.c_exponents[o] + floor_log2(scale)
@@ -100,6 +111,8 @@ def step(
         across = scaled(words[_IMAGINARY] + words[_IMAGINARY + 1], exponent)
         found[o] = complex((high + system.direct[o, j]) + low, across)
         has_settled &= not magnitude(found[o] - before) > _SETTLED * magnitude(found[o])
+    if not has_settled:
+        _update_residual(system.band, s, scale, sums[:_WORDS], x)
     return size, has_settled
 
 

@@ -46,36 +46,49 @@ _FAINT = 2.0**-72
 
 
 @kernel
-def _step_each(
-    system: System,
-    j: int,
-    s: Complexes,
-    sums: DenseStack,
-    x: AnyMatrix,
-    found: AnyMatrix,
-    sizes: Vector,
-    done: View,
-) -> None:
-    """`step` for each point that is not `done`. `sizes` starts as zeros, and keeps the first corrections'."""
-    for i in range(len(s)):
-        if not done[i]:
-            size, done[i] = step(system, j, s[i], 1.0, sums[i], x[i], found[i])
-            sizes[i] = sizes[i] if sizes[i] else size
-
-
-@kernel
 def _start_each(b: Vector, sums: DenseStack, x: AnyMatrix, found: AnyMatrix) -> None:
     for i in range(len(x)):
         start(b, sums[i], x[i], found[i])
 
 
-@kernel
-def _accept(system: System, j: int, found: Complexes, size: float, unsure: View, out: Complexes) -> None:
+@kernel(inline=True)
+def _conclude(
+    system: System, j: int, found: View, size: float, has_settled: bool, unsure: View, out: View
+) -> bool:
+    """Take the settled responses that are not faint. Returns whether another step is of no use."""
+    is_over = True
     for o in range(len(found)):
-        if unsure[o] and magnitude(found[o]) > scaled(
-            _FAINT * size, system.b_exponents[j] + system.c_exponents[o]
-        ):
-            out[o], unsure[o] = corrected(out[o], found[o]), False
+        faint = scaled(_FAINT * size, system.b_exponents[j] + system.c_exponents[o])
+        if unsure[o] and magnitude(found[o]) > faint:
+            if has_settled:
+                out[o], unsure[o] = corrected(out[o], found[o]), False
+            is_over = has_settled
+    return is_over
+
+
+@kernel
+def _step_each(
+    system: System,
+    j: int,
+    s: Complexes,
+    chosen: Integers,
+    sums: DenseStack,
+    x: AnyMatrix,
+    found: AnyMatrix,
+    sizes: Vector,
+    done: View,
+    unsure: AnyStack,
+    out: AnyStack,
+) -> None:
+    """`step` for each point that is not `done`. `sizes` starts as zeros, and keeps the first corrections'."""
+    for i in range(len(s)):
+        if not done[i]:
+            size, has_settled = step(system, j, s[i], 1.0, sums[i], x[i], found[i])
+            sizes[i], entries = (
+                sizes[i] if sizes[i] else size,
+                (unsure[chosen[i], :, j], out[chosen[i], :, j]),
+            )
+            done[i] = _conclude(system, j, found[i], sizes[i], has_settled, *entries)
 
 
 def _refine_by_hessenberg(
@@ -83,11 +96,8 @@ def _refine_by_hessenberg(
 ) -> None:
     """Settle what it can of input `j` at the `chosen` points, and clear that from `unsure`."""
     n, count, outputs, points = len(q), len(chosen), out.shape[1], s[chosen]
-    sums, sizes, done = (
-        np.empty((count, SUM_ROWS, max(n, outputs) + WIDTH)),
-        np.zeros(count),
-        np.zeros(count, bool),
-    )
+    sums = np.empty((count, SUM_ROWS, max(n, outputs) + WIDTH))
+    sizes, done = np.zeros(count), np.zeros(count, bool)
     x, found = np.empty((count, n), COMPLEX128), np.empty((count, outputs), COMPLEX128)
     solved, exponents = np.empty((n, count), COMPLEX128), np.empty(count, INT64)
     _start_each(system.b[:, j], sums, x, found)
@@ -95,11 +105,9 @@ def _refine_by_hessenberg(
         solve_hessenberg(*form, points, product(q.T, x.T, 1), solved, exponents, done[:0])
         np.negative(product(q, solved, 1).T, out=x)
         x[exponents != 0] = np.nan
-        _step_each(system, j, points, sums, x, found, sizes, done)
+        _step_each(system, j, points, chosen, sums, x, found, sizes, done, unsure, out)
         if done.all():
             break
-    for i in np.flatnonzero(done):
-        _accept(system, j, found[i], sizes[i], unsure[chosen[i], :, j], out[chosen[i], :, j])
 
 
 @kernel(lazy=True)
@@ -201,7 +209,7 @@ def _try_hessenberg(
     threads: int | None,
 ) -> None:
     for j in range(out.shape[2]):
-        chosen = np.flatnonzero(unsure[:, :, j].any(axis=1) & (verdicts == REGULAR))
+        chosen = np.flatnonzero(unsure[:, :, j].any(axis=1) & (verdicts == REGULAR)).astype(INT64)
 
         def task(first: int, end: int, j: int = j, chosen: Array = chosen) -> None:
             for i in range(first, end, _POINTS_AT_ONCE):
