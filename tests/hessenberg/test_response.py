@@ -185,7 +185,7 @@ def test_a_full_matrix_with_fading_entries(rng, dual):
 
 def test_a_right_answer_needs_no_second_try(rng, monkeypatch):
     monkeypatch.delattr("numkern.hessenberg.response.frequencies.redo")
-    a, b, c, d = model(rng, 200, 1, 1)
+    a, b, c, d = model(rng, 900, 1, 1)
     low_pass = scipy.signal.tf2ss(*scipy.signal.butter(8, 1, analog=True))
     for given in (a, b, c, d), (reduce(a), b, c, d), (reduce(a).h, b, c, d), low_pass:
         assert np.isfinite(frequency_response(*given, S)).all()

@@ -63,7 +63,7 @@ def _weigh_evenly(norm: float, b: Matrix, c: Matrix, exponents: Integers, weight
     units, least = weights[OF_S], np.inf
     for i in range(n):
         least = min(least, units[i])
-    weights[OF_S, n] = least / units[0]
+    weights[OF_S, n] = least / units[0] / root
     for j in range(b.shape[1]):
         size = 0.0
         for i in range(n):

@@ -24,8 +24,10 @@ from numkern.hessenberg.solver.step import carve_state, flattened
 
 #: The relative error that an entry may have, in |re| + |im|. That is within 1e-8 in modulus.
 TOLERANCE = 2.0**-28
-#: The estimate is raised by this factor. From this nκ on, a point may be a pole.
-_CAUTION, _NEAR_POLE = 16.0, 2.0**41
+#: The estimate is raised by this factor.
+_CAUTION = 16.0
+#: A point may be a pole from this nκ on, and if a pivot is this many times less than the norm.
+_NEAR_POLE, _LOST_PIVOT = 2.0**41, 2.0**46
 #: Verdicts on a point.
 REGULAR, DOUBTFUL, SINGULAR = range(3)
 
@@ -74,7 +76,7 @@ def _respond_in(work: DenseVector, lanes: int, a: Hessenberg, model: Any, s: Vie
                 of_states += scaled(magnitude(s[point]) * bound[OF_S], solved)
                 of_states = of_states / size if size else 0.0
                 kappa = of_states + weights[OF_S, n] * of_pivots
-                if not n * (of_states + of_pivots) < _NEAR_POLE:
+                if not (n * kappa < _NEAR_POLE and of_pivots < _LOST_PIVOT):
                     verdicts[point], troubled = DOUBTFUL, troubled + 1
                 for o in range(outputs):
                     exponent = b_exponents[j] + c_exponents[o] + solved
