@@ -238,12 +238,12 @@ def test_a_reduction_that_was_changed_is_taken_as_it_is():
     np.testing.assert_allclose(found, frequency_response(a, b, c, d, [1 + 0.5j, 1 + 8j]), rtol=1e-6)
 
 
-def test_states_that_only_rounding_excites(rng):
-    """A cascade amplifies whatever enters upstream of its input."""
-    cascade, states = 6 * np.eye(20, k=-1) - np.diag(rng.uniform(1, 2, 20)), np.eye(20)
-    a, b, c, d = rotated(rng, cascade, states[17], states[19], 0)
-    s = np.array([2j, 3j, 5j])
+@pytest.mark.parametrize("seed", [10, 16])
+def test_states_that_only_rounding_excites(seed):
+    """A cascade with feedback, which amplifies what enters upstream of its input."""
+    rng, s = np.random.default_rng(seed), np.array([0.01j, 0.1j, 1j])
+    cascade = np.triu(rng.normal(size=(24, 24)) * 10 ** rng.uniform(-2, 2, (24, 24)), -1)
+    a, b, c, d = shuffled(rng, cascade, *np.eye(2, 24), 0)
+    expected = exactly(a, b, c, d, s)
     for given in a, reduce(a):
-        np.testing.assert_allclose(
-            frequency_response(given, b, c, d, s).ravel(), exactly(a, b, c, d, s), 1e-8
-        )
+        np.testing.assert_allclose(frequency_response(given, b, c, d, s).ravel(), expected, rtol=1e-8)
