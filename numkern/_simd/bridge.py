@@ -14,7 +14,6 @@ from numkern._compile import calls
 from numkern._compile.decorators import call_lazily, lazy_signature
 from numkern._compile.primitives import F64, I64
 from numkern._simd.flow import when
-from numkern._simd.lanes import Shape
 from numkern._simd.tracing import BIT, Traced, all_of, current, traced, tracing
 from numkern._simd.views import Parts, ViewType
 
@@ -23,44 +22,28 @@ _WORTH_INTERRUPTING = 1 << 16
 _SCALAR_TYPES = {F64: types.float64, I64: types.int64, BIT: types.boolean}
 
 
+def as_view(grid: Any) -> tuple[ViewType, Any]:
+    """The type and value of the view that a kernel gets for a real grid in memory."""
+    builder, memory = current().builder, grid.storage
+    shape, strides = ([traced(x).value for x in axes] for axes in (grid.shape, grid.strides))
+    parts = Parts(builder.gep(memory.pointer, [traced(grid.origin).value]), shape, strides)
+    return ViewType(from_dtype(memory.dtype), len(shape), grid.is_known_dense), parts.join(builder)
+
+
 def _as_numba(value: Any) -> tuple[Any, Any]:
-    """The type and value that a kernel gets for a grid, a number, a constant truth value or a shape."""
-    context, builder = current().context, current().builder
-    if isinstance(value, Shape):
-        return value._numba_type_, context.get_dummy_value()
-    if isinstance(value, bool):
-        return types.literal(value), BIT(value)
-    if isinstance(value, tuple):
-        kinds, values = zip(*map(_as_numba, value))
-        return types.Tuple(kinds), context.make_tuple(builder, types.Tuple(kinds), values)
-    if not hasattr(value, "storage"):
-        return _SCALAR_TYPES[traced(value).element], traced(value).value
-    memory, last = value.storage, value.strides[-1]
-    dense = isinstance(last, int) and last == memory.dtype.itemsize
-    shape, strides = ([traced(x).value for x in axes] for axes in (value.shape, value.strides))
-    parts = Parts(builder.gep(memory.pointer, [traced(value.origin).value]), shape, strides)
-    return ViewType(from_dtype(memory.dtype), len(shape), dense), parts.join(builder)
-
-
-def _converted(signature: Any, kinds: Sequence[Any], values: Sequence[Any]) -> list[Any]:
-    return [current().context.cast(current().builder, *cast) for cast in zip(values, kinds, signature.args)]
+    return (
+        as_view(value)
+        if hasattr(value, "storage")
+        else (_SCALAR_TYPES[traced(value).element], traced(value).value)
+    )
 
 
 def call(kernel: Any, *arguments: Any) -> Traced:
     """Call a kernel that is a global of its module. It is compiled when the call first runs."""
     trace, (kinds, values) = current(), zip(*map(_as_numba, arguments))
     signature = lazy_signature(kernel, kinds)
-    return Traced(
-        call_lazily(kernel, trace.context, trace.builder, signature, _converted(signature, kinds, values))
-    )
-
-
-def call_inline(kernel: Any, *arguments: Any) -> None:
-    """Dissolve an inline kernel into the trace, so that it sees the trace's constants."""
-    trace, (kinds, values) = current(), zip(*map(_as_numba, arguments))
-    signature = types.Dispatcher(kernel).get_call_type(trace.context.typing_context, kinds, {})
-    lowered = trace.context.get_function(types.Dispatcher(kernel), signature)
-    lowered(trace.builder, _converted(signature, kinds, values))
+    converted = [trace.context.cast(trace.builder, *cast) for cast in zip(values, kinds, signature.args)]
+    return Traced(call_lazily(kernel, trace.context, trace.builder, signature, converted))
 
 
 def call_python(function: Callable[..., int], *words: Any) -> Traced:

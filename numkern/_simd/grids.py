@@ -37,7 +37,7 @@ from numkern._simd.tracing import (
     traced,
     width_of,
 )
-from numkern._simd.views import stack_bytes
+from numkern._simd.views import CACHE_LINE, stack_bytes
 from numkern._simd.workspace import padded
 
 _DOUBLE = np.dtype(np.float64)
@@ -161,6 +161,15 @@ class Grid:
     def dense(self) -> "Grid":
         """The same grid, declared dense."""
         return replace(self, strides=(*self.strides[:-1], self.storage.dtype.itemsize))
+
+    def strided(self) -> "Grid":
+        """The same grid, no longer known to be dense, so that it shares a kernel with any other."""
+        return replace(self, strides=list(map(traced, self.strides)))
+
+    def prefetch(self, ahead: Any, length: Any = 1) -> None:
+        """Ask for `length` bytes from `ahead` bytes past the first entry. Any address is harmless."""
+        for offset in span(0, length, CACHE_LINE):
+            self.storage.prefetch(self.origin + ahead + offset)
 
     def stored(self, **changes: Any) -> "Grid":
         """With these changes to its `Memory`."""

@@ -163,13 +163,31 @@ class _Corner:
         self._choose(direct, itemwise)
 
 
+def read_corner(builder: Any, view: ViewType, value: Any, shape: Shape, checked: bool) -> list[Any]:
+    vectors = _Corner(builder, view, value, shape, checked).read()
+    return (
+        [builder.fpext(v, ir.VectorType(F64, v.type.count)) for v in vectors]
+        if view.dtype == types.float32
+        else vectors
+    )
+
+
+def write_corner(
+    builder: Any, view: ViewType, value: Any, shape: Shape, checked: bool, vectors: list[Any]
+) -> None:
+    corner = _Corner(builder, view, value, shape, checked)
+    corner.write(
+        [builder.fptrunc(*pair) for pair in zip(vectors, corner.vectors)]
+        if view.dtype == types.float32
+        else vectors
+    )
+
+
 def _load(view: Any, shape: Shape, checked: bool) -> Definition:
     lanes = LanesType(shape, types.int64 if view.dtype == types.int64 else types.float64)
 
     def emit(context: Any, builder: Any, value: Any, _: Any) -> Any:
-        vectors = _Corner(builder, view, value, shape, checked).read()
-        if view.dtype == types.float32:
-            vectors = [builder.fpext(v, ir.VectorType(F64, v.type.count)) for v in vectors]
+        vectors = read_corner(builder, view, value, shape, checked)
         if view.dtype != types.complex128:
             return pack(builder, vectors)
         parts = ([pick(builder, v, v, range(part, v.type.count, 2)) for v in vectors] for part in (0, 1))
@@ -186,15 +204,12 @@ def _store(view: Any, lanes: Any, checked: bool) -> Definition:
     shape = (lanes.part if view.dtype == types.complex128 else lanes).shape
 
     def emit(context: Any, builder: Any, value: Any, stored: Any) -> None:
-        corner = _Corner(builder, view, value, shape, checked)
         if view.dtype == types.complex128:
             pairs = zip(*(unpack(builder, part) for part in cgutils.unpack_tuple(builder, stored)))
             vectors = [pick(builder, re, im, _zipped(re.type.count)) for re, im in pairs]
         else:
             vectors = unpack(builder, stored)
-        if view.dtype == types.float32:
-            vectors = [builder.fptrunc(*pair) for pair in zip(vectors, corner.vectors)]
-        corner.write(vectors)
+        write_corner(builder, view, value, shape, checked, vectors)
 
     return types.none, emit
 

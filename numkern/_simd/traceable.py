@@ -18,6 +18,7 @@ from numkern._compile.decorators import kernel
 from numkern._compile.primitives import I64, Definition, define
 from numkern._simd.bridge import call_apart, call_at, look_up
 from numkern._simd.grids import Grid
+from numkern._simd.lanes import ShapeType
 from numkern._simd.storage import BYTES, Memory, release, stored_words, words_at
 from numkern._simd.tracing import Traced, current, traced, tracing
 from numkern._simd.views import Parts, view_type_of
@@ -51,6 +52,8 @@ def as_traced(context: Any, builder: Any, typ: Any, value: Any) -> Any:
     """A blocked grid for a view or an array, the object for a constant, and else a traced number."""
     if isinstance(typ, _StaticType):
         return typ.value
+    if isinstance(typ, ShapeType):
+        return typ.shape
     if isinstance(typ, types.BooleanLiteral):
         return typ.literal_value
     if isinstance(typ, types.BaseTuple):
@@ -147,7 +150,7 @@ def _unpacked(function: Callable[..., None], arguments: tuple[Any, ...], address
         memory = replace(memory, imaginary=imaginary if kind.paired else None, width=kind.width)
         return Grid(memory, shape, strides).dense() if kind.dense else Grid(memory, shape, strides)
 
-    function(*(grid(x) if isinstance(x, _Kind) else x for x in arguments))
+    function(*(grid(x) if isinstance(x, _Kind) else next(words) if x is Traced else x for x in arguments))
     return 0
 
 
@@ -168,7 +171,7 @@ def _separate_address(function: Callable[..., None], arguments: tuple[Any, ...],
 
 
 def separately(function: Callable[..., None], *arguments: Any) -> None:
-    """Call a global function of constants and grids in memory, as a kernel that compiles when first run."""
+    """Call a global function of constants, integers and grids in memory, compiled apart on first use."""
     kinds, words = [], []
     for x in arguments:
         if isinstance(x, Grid):
@@ -176,6 +179,8 @@ def separately(function: Callable[..., None], *arguments: Any) -> None:
             assert not x.conjugated
             words += [x.address, memory.imaginary if paired else 0, *x.shape, *x.strides]
             x = _Kind(len(x.shape), memory.dtype, paired, memory.width, x.blocked, x.is_known_dense)
+        elif isinstance(x, Traced):
+            words, x = [*words, x], Traced
         kinds.append(x)
     address = look_up(functools.partial(_separate_address, function, tuple(kinds)))
     call_at(address, current().threads, stored_words(words), 0, 0, 0)

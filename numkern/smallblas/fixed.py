@@ -6,12 +6,12 @@ from dataclasses import astuple, dataclass
 from typing import Annotated, Any
 
 from numkern._compile.decorators import jittable, kernel
-from numkern._dense.product.unrolled import FIXED_LIMIT, fixed_product
+from numkern._dense.product.unrolled import FIXED_LIMIT, product_in_any_layout
 from numkern._runtime.errors import InputError
 from numkern._runtime.inputs import FLOAT64, Array, converted, integer, output
 from numkern._simd.lanes import Shape
-from numkern._simd.tile import fitted_tiles
-from numkern._simd.views import View, as_column, as_given, dense, is_dense, sized, strided
+from numkern._simd.traceable import traceable
+from numkern._simd.views import View, as_given, sized
 from numkern.smallblas.operands import check_memory, mode_of
 from numkern.smallblas.products import matmul, matvec
 
@@ -29,12 +29,16 @@ def _checked(a: View, b: View, out: View, shapes: Any) -> tuple[View, View, View
     return left, right, result
 
 
-@kernel(inline=True)
-def _in_any_layout(c: View, a: View, b: View, mode: int, tiles: tuple[Shape, Shape]) -> None:
-    if is_dense(b) and is_dense(c):
-        fixed_product(dense(c), a, dense(b), mode, tiles, False)
+@traceable
+def _product(c: Any, a: Any, b: Any, mode: Any, outline: Shape, turned: bool) -> None:
+    """Lanes run along the rows of `c`. For a vector they do so only if `a` is given transposed."""
+    left, (m, n) = a.T if turned else a, (outline.rows, outline.width)
+    if c.shape[1:]:
+        product_in_any_layout(c[:m, :n], left, b, mode)
+    elif turned:
+        product_in_any_layout(c[:m].row, b.row, a, mode)
     else:
-        fixed_product(c, a, b, mode, tiles, False)
+        product_in_any_layout(c[:m].column, a, b.column, mode)
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +71,7 @@ class _Fixed:
 def _fixed(m: int, k: int, n: int, op: str, transpose_a: bool) -> Product:
     product, mode, rank = _Fixed(m, k, n, op, transpose_a), mode_of(op), 2 if n else 1
     shapes = product.shapes
-    tiles = fitted_tiles(m, n) if n else fitted_tiles(1, m) if transpose_a else fitted_tiles(m, 1)
+    outline = Shape(m, n)
 
     def compiled(
         a: Annotated[Any, as_given(2)],
@@ -75,12 +79,7 @@ def _fixed(m: int, k: int, n: int, op: str, transpose_a: bool) -> Product:
         out: Annotated[Any, as_given(rank, True)],
     ) -> None:
         left, right, result = _checked(a, b, out, shapes)
-        if rank == 2:
-            _in_any_layout(result, left.T if transpose_a else strided(left), right, mode, tiles)
-        elif transpose_a:
-            _in_any_layout(as_column(result).T, as_column(right).T, left, mode, tiles)
-        else:
-            fixed_product(as_column(result), left, as_column(right), mode, tiles, False)
+        _product(result, left, right, mode, outline, transpose_a)
 
     return jittable(compiled, bind=True)(product)
 

@@ -5,15 +5,17 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from numkern._compile.decorators import jittable, kernel
-from numkern._dense.product.unrolled import meet_whole
+from numkern._dense.product.unrolled import product_in_any_layout
 from numkern._runtime.errors import InputError
 from numkern._runtime.inputs import FLOAT64, Array, converted, output, ranked
-from numkern._simd.lanes import Shape, full
-from numkern._simd.tile import tile_product
-from numkern._simd.views import Matrix, Vector, as_column, dense, is_dense, sized
+from numkern._simd.traceable import traceable
+from numkern._simd.views import Matrix, Vector
 from numkern.smallblas.operands import check_memory, mode_of
 
-_FOUR = Shape(1, 4)
+
+@traceable
+def _times_four(c: Any, x: Any, columns: Any, mode: Any) -> None:
+    product_in_any_layout(c[:4].row, x.row, columns[:, :4], mode)
 
 
 @kernel
@@ -25,12 +27,7 @@ def _four(x: Vector, matrix: Matrix, c: Vector, mode: int, turn: bool) -> None:
             "the matrix and c must have shapes {} and (4,), got {} and {}", expected, matrix.shape, c.shape
         )
     check_memory(c, x, matrix)
-    row, columns = as_column(x).T, sized(columns, (len(x), 4))
-    if is_dense(columns):
-        sums = tile_product(full(_FOUR, 0.0), row, dense(columns), False)
-    else:
-        sums = tile_product(full(_FOUR, 0.0), row, columns, False)
-    meet_whole(c, sums, mode)
+    _times_four(c, x, columns, mode)
 
 
 @jittable()

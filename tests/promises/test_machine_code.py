@@ -9,8 +9,8 @@ from tests.support import AVX2, TUNED_NUMBA, needs_avx2, run_python
 
 pytestmark = needs_avx2
 
-UNFUSED = ["_horner", "_four", "sweep", "_by_rows", "shaped"]
-FUSED = ["fused sweep", "add_pairwise", "add_exactly", "_dot", "_by_strips"]
+UNFUSED = ["_horner", "_four", "sweep", "gemv", "shaped"]
+FUSED = ["fused_sweep", "add_pairwise", "add_exactly", "_dot", "_by_strips"]
 
 
 @pytest.fixture(scope="module")
@@ -19,9 +19,7 @@ def assembly(tmp_path_factory):
         import json
         import numpy as np
         from numkern import leastsq, ortho, smallblas, spectral
-        from numkern._dense.product.gemv import _by_rows
         from numkern._dense.product.matrices import multiply_fused
-        from numkern._dense.product.tiled import sweep
         from numkern.leastsq.summing.blocks import add_exactly, add_pairwise
         from numkern.ortho.dot import _dot
         from numkern.ortho.strips import _by_strips
@@ -29,19 +27,21 @@ def assembly(tmp_path_factory):
         from numkern.smallblas.tiles import _four
         from numkern.spectral.evaluate import _horner
 
+        def newest_kernel(_):
+            return list(_kernels.values())[-1]
+
         a, big = np.eye(4), np.eye(32)
-        spectral.horner([1], [1]), smallblas.mmm_1x4(a[0], a, np.empty(4)), smallblas.matmul(big, big)
-        multiply_fused(big.copy(), big, big, 0), ortho.dot_widen(*a[:2].astype("f4"))
+        spectral.horner([1], [1]), smallblas.mmm_1x4(a[0], a, np.empty(4)), ortho.dot_widen(*a[:2].astype("f4"))
         ortho.orthonormalize_col(np.ones(4), a[:, :1])
-        smallblas.matmul(big[0], np.ones((32, 99))), smallblas.matmul(*np.ones((2, 99, 32, 32)))
-        shaped = list(_kernels.values())[-1]
+        sweep = newest_kernel(smallblas.matmul(big, big))
+        fused_sweep = newest_kernel(multiply_fused(big.copy(), big, big, 0))
+        gemv = newest_kernel(smallblas.matmul(big[0], np.ones((32, 99))))
+        shaped = newest_kernel(smallblas.matmul(*np.ones((2, 99, 32, 32))))
         for summation in "pairwise", "double-double":
             leastsq.NormalEquations(1, 1, summation).gram
 
         def text(name):
-            compiled, fused = globals()[name.removeprefix("fused ")], name.startswith("fused ")
-            wanted = [s for s in compiled.signatures if getattr(s[-1], "literal_value", False) == fused]
-            return compiled.inspect_asm(wanted[0])
+            return globals()[name].inspect_asm(globals()[name].signatures[0])
 
         print(json.dumps({{name: text(name) for name in {UNFUSED + FUSED}}}))
     """

@@ -122,7 +122,7 @@ def test_a_long_product_is_a_stack_of_rows_with_the_same_bits(rng, size, orders,
     ("size", "layouts", "op", "route"),
     [
         ((2, 3, 3), "CCC", "+=", "lanes"),
-        ((4, 4, 4), "TTC", "=", "lanes"),
+        ((4, 4, 3), "TTC", "=", "lanes"),
         ((3, 3, 3), "CTT", "-=", "lanes"),
         ((9, 5, 1), "TCC", "=", "lanes"),
         ((1, 3, 1), "SCS", "=", "lanes"),

@@ -1,14 +1,15 @@
 """The product of operands that are too large for the cache, through packed blocks (Goto and van de Geijn)."""
 
-import numpy as np
+from typing import Any
 
-from numkern._compile.decorators import Constant, kernel
-from numkern._dense.product.tiled import ADD, ASSIGN, CONTINUE, DEDUCT, SUBTRACT, meet, sweep
-from numkern._simd.copying import copy
-from numkern._simd.memory import load
+from numkern._dense.product.tiled import ASSIGN, CONTINUE, ends_on_output, finish, starts_from_output, sweep
+from numkern._simd.flow import panels, span, when
+from numkern._simd.grids import Grid, either
+from numkern._simd.sums import Sums, load
 from numkern._simd.tile import FLAT_TILE, TALL_TILE, TILE, VECTOR
-from numkern._simd.views import DenseVector, Matrix, dense, is_dense, strided
-from numkern._simd.workspace import LINE, carve, room_for
+from numkern._simd.traceable import separately, traceable
+from numkern._simd.tracing import larger, select, smaller, traced
+from numkern._simd.workspace import LINE
 
 # A packed block of b stays in the second cache level, and a strip of a in the first.
 _DEPTH, _COLUMNS, _ROWS = 256, 192, 1008
@@ -17,67 +18,52 @@ _TURNED = 4096
 _COMPACT = 512
 
 
-@kernel(inline=True)
-def _is_compact(rows: Matrix) -> bool:
+def _is_compact(rows: Grid) -> Any:
     """Whether rows lie so close that a copy would be no easier to read."""
-    return 0 < rows.strides[0] < _COMPACT and rows.strides[1] == 8
+    return (rows.strides[0] > 0) & (rows.strides[0] < _COMPACT) & (rows.strides[1] == 8)
 
 
-@kernel(inline=True)
-def _is_staged(b: Matrix, mode: int) -> bool:
-    """Whether sums must wait apart from `c` between two depths."""
-    return len(b) > _DEPTH and (mode == ADD or mode == SUBTRACT)
+def _packed_if(wanted: Any, room: Grid, source: Grid) -> Grid:
+    copy = room[: source.shape[0], : source.shape[1]]
+    with when(wanted):
+        copy[()] = source
+    return either(wanted, copy, source)
 
 
-@kernel(inline=True)
-def _blocks(
-    c: Matrix, a: Matrix, b: Matrix, mode: int, diagonal: int, work: DenseVector, fused: Constant
-) -> None:
+def _blocks(c: Grid, a: Grid, b: Grid, mode: Any, diagonal: Any, fused: bool) -> None:
     """Row i leaves out the whole cache lines of columns before column ``i + diagonal``."""
-    m, k, n, height = len(c), len(b), c.shape[1], TALL_TILE.rows
-    depth, few_rows = min(k, _DEPTH), m <= 2 * height
-    columns = min(n, _COLUMNS)
+    (m, n), k, height = c.shape, b.shape[0], TALL_TILE.rows
+    depth, few_rows, columns = smaller(k, _DEPTH), m <= 2 * height, smaller(n, _COLUMNS)
     # With few rows, each item of b is used too seldom to repay a copy, unless it must be turned.
-    if few_rows and not is_dense(b):
-        columns = min(columns, max(FLAT_TILE.width, _TURNED // depth & -FLAT_TILE.width))
-    packed, work = carve(work, depth, columns)
-    by_rows, work = carve(work, height, depth)
-    by_columns, work = carve(work, depth, height)
-    strip = strided(by_rows) if is_dense(a) else by_columns.T
-    staged = _is_staged(b, mode)
-    staging = carve(work, min(m, _ROWS), columns)[0]
-    for j in range(0, n, columns):
-        block = c[:, j : j + columns]
-        sums = strided(staging[:m, : block.shape[1]]) if staged else block
-        bottom = min(m, j + columns - diagonal)
-        if bottom <= 0:
-            continue
-        for p in range(0, k, _DEPTH):
-            source = b[p : p + depth, j : j + columns]
-            panel = dense(source)
-            if not (is_dense(source) and (few_rows or _is_compact(source))):
-                panel = packed[: len(source), : source.shape[1]]
-                copy(panel, source)
-            step = mode if k == depth or mode == CONTINUE or mode == DEDUCT else CONTINUE if p else ASSIGN
-            for i in range(0, bottom, height):
-                left, first = a[i : i + height, p : p + depth], max(0, i + diagonal - j) & -LINE
-                if columns > 2 * TILE.width and not (few_rows or _is_compact(left.T)):
-                    copy(strip[: len(left), : len(source)], left)
-                    left = strip[: len(left)]
-                sweep(sums[i:, first:], left, panel[:, first:], step, fused)
-        if staged:
-            for i in range(m):
-                for q in range(0, block.shape[1], VECTOR.width):
-                    meet(block[i:, q:], load(sums[i, q:], VECTOR), mode)
+    turned = smaller(columns, larger(FLAT_TILE.width, _TURNED // depth & -FLAT_TILE.width))
+    columns = select(few_rows & ~b.is_dense, turned, columns)
+    staged = (k > _DEPTH) & ends_on_output(mode)  # then sums must wait apart from c between two depths
+    room = c.new(depth + select(staged, m, 0), columns)
+    strip = either(a.is_dense, c.new(height, depth), c.new(depth, height).T)
+    for j, right in panels(n, columns):
+        block, bottom = c[:, j:right], smaller(m, j + columns - diagonal)
+        sums = either(staged, room[depth:, : right - j], block)
+        with when(bottom > 0):
+            for p, q in panels(k, _DEPTH):
+                source = b[p:q, j:right]
+                panel = _packed_if(~(source.is_dense & (few_rows | _is_compact(source))), room, source)
+                step = select((k == depth) | starts_from_output(mode), mode, select(p > 0, CONTINUE, ASSIGN))
+                for i in span(0, bottom, height):
+                    left, first = a[i : smaller(i + height, m), p:q], larger(0, i + diagonal - j) & -LINE
+                    wanted = (columns > 2 * TILE.width) & ~(few_rows | _is_compact(left.T))
+                    sweep(sums[i:, first:], _packed_if(wanted, strip, left), panel[:, first:], step, fused)
+        with when(staged):
+            for i in span(m):
+                for q in span(0, right - j, VECTOR.width):
+                    finish(block[i : i + 1, q:], Sums(VECTOR, load(sums[i, q:], VECTOR)), mode)
 
 
-@kernel
-def blocked_product(c: Matrix, a: Matrix, b: Matrix, mode: int, upper: bool, fused: Constant) -> None:
+def _blocked(c: Grid, a: Grid, b: Grid, mode: Any, upper: Any, fused: bool) -> None:
+    for i, bottom in panels(c.shape[0], _ROWS):
+        _blocks(c[i:bottom], a[i:bottom], b, mode, select(upper != 0, i, -c.shape[0]), fused)
+
+
+@traceable
+def blocked_product(c: Any, a: Any, b: Any, mode: Any, upper: bool, fused: bool) -> None:
     """For operands that are not empty. `upper` leaves squares of `LINE` below the diagonal unspecified."""
-    depth, columns, height = min(len(b), _DEPTH), min(c.shape[1], _COLUMNS), TALL_TILE.rows
-    staged = min(len(c), _ROWS) if _is_staged(b, mode) else 0
-    work = np.empty(
-        room_for(depth + staged, columns) + room_for(height, depth) + room_for(depth, height) + LINE
-    )
-    for i in range(0, len(c), _ROWS):
-        _blocks(c[i : i + _ROWS], a[i : i + _ROWS], b, mode, i if upper else -len(c), work, fused)
+    separately(_blocked, c.strided(), a.strided(), b.strided(), traced(mode), traced(int(upper)), fused)

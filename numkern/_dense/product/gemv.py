@@ -1,15 +1,16 @@
 """Products with a few rows, such as a vector times a matrix. The matrix is read once, where it lies."""
 
-import numpy as np
+from typing import Any
 
-from numkern._compile.decorators import Constant, kernel
 from numkern._compile.target import WIDTH
-from numkern._dense.product.tiled import meet, start
-from numkern._simd.copying import copy
-from numkern._simd.lanes import Lanes, Shape
-from numkern._simd.memory import load, load_whole, prefetch, prefetch_span, store_whole
-from numkern._simd.tile import SQUARE, tile_product
-from numkern._simd.views import AnyMatrix, DenseMatrix, Matrix, View, dense, is_dense, reshape, scratch, sized
+from numkern._dense.product.tiled import finish, start
+from numkern._simd.flow import first_of, panels, span, when
+from numkern._simd.grids import Grid, either
+from numkern._simd.lanes import Shape
+from numkern._simd.sums import Sums, load, store, turned
+from numkern._simd.tile import SQUARE
+from numkern._simd.traceable import separately
+from numkern._simd.tracing import select, smaller, traced
 from numkern._simd.workspace import LINE
 
 #: Eight sums hide the adder's latency, at the speed at which the matrix can arrive.
@@ -22,107 +23,109 @@ _CACHED = 16 << 20
 _BYTES_AHEAD = 384
 
 
-@kernel(inline=True)
-def _is_stream(rows: View, size: int) -> bool:
+def _is_large(matrix: Grid) -> Any:
+    return matrix.shape[0] * matrix.shape[1] * matrix.itemsize > _CACHED
+
+
+def _is_stream(rows: Grid, large: Any) -> Any:
     """From main memory, one stream through the next rows beats a stream in each row."""
-    return size > _CACHED and rows.strides[0] == rows.shape[1] * rows.itemsize
+    return large & (rows.strides[0] == rows.shape[1] * rows.itemsize)
 
 
-@kernel(inline=True)
-def _fetch(rows: View, p: int, step: int, stream: bool, ahead: int) -> None:
-    """Prefetch for a loop that reads `step` columns of `rows` at a time, and is at column `p`.
+def _fetch(rows: Grid, p: Any, step: int, stream: Any, ahead: Any) -> None:
+    """Prefetch for a loop that reads `step` columns of `rows` at a time, and is at column `p`."""
+    count = rows.shape[0]
 
-    Without a `stream`, each row is fetched `ahead` bytes on.
-    """
-    if stream:
-        prefetch_span(rows[len(rows) :], len(rows) * p * rows.itemsize, len(rows) * step * rows.itemsize)
-    else:
-        for row in range(len(rows)):
-            prefetch(rows[row, p:], ahead)
+    def each_row() -> None:
+        for row in range(count):
+            rows[row, p:].prefetch(ahead)
 
-
-@kernel(inline=True)
-def _turn(square: View, a: View) -> None:
-    for lane in range(0, square.shape[1], WIDTH):
-        store_whole(square[:, lane:], load(a[min(lane, len(a) - 1) :], SQUARE).T)
+    first_of(
+        (stream, lambda: rows[count:].prefetch(count * rows.itemsize * p, count * rows.itemsize * step)),
+        (True, each_row),
+    )
 
 
-@kernel(inline=True)
-def _turned_product(sums: Lanes, x: View, a: View, fused: Constant) -> Lanes:
-    """Add ``x @ a.T`` to a few rows of sums. Squares of `a` are transposed on the way."""
-    square = scratch(WIDTH, sums.shape.width, np.float64)
-    edge = a.shape[1] & -WIDTH
-    for p in range(0, edge, WIDTH):
-        _turn(square, sized(a[:, p:], (len(a), WIDTH)))
-        sums = tile_product(sums, x[:, p:], square, fused)
-    if edge < a.shape[1]:
-        _turn(square, a[:, edge:])
-        sums = tile_product(sums, x[:, edge:], square[: a.shape[1] - edge], fused)
-    return sums
+def _finish_either_way(c: Grid, sums: Sums, mode: Any) -> None:
+    def transposed() -> None:
+        square = Grid.on_stack((WIDTH, WIDTH), 0.0)
+        store(square, SQUARE, turned((sums.registers * WIDTH)[:WIDTH]), checked=False)
+        finish(c.T.dense(), Sums(_HALF_SQUARE, load(square, _HALF_SQUARE, checked=False)), mode)
+
+    fits = 1 < sums.shape.rows <= _HALF_SQUARE.width and sums.shape.width == WIDTH
+    first_of((fits and c.T.is_dense, transposed), (True, lambda: finish(c, sums, mode)))
 
 
-@kernel(inline=True)
-def _meet_either_way(c: Matrix, sums: Lanes, mode: int) -> None:
-    if 1 < sums.shape.rows <= _HALF_SQUARE.width and sums.shape.width == WIDTH and is_dense(c.T):
-        square = scratch(WIDTH, WIDTH, np.float64)
-        store_whole(square, sums)
-        store_whole(square, load_whole(square, SQUARE).T)
-        meet(dense(c.T), load_whole(square, _HALF_SQUARE), mode)
-    else:
-        meet(c, sums, mode)
+def _through_rows(c: Grid, x: Grid, b: Grid, large: Any, mode: Any, tile: Shape, fused: bool) -> None:
+    """Add a few rows of `b` at a time to the waiting sums. The last ones go to `c` on the way."""
+    staging, weights = (Grid.on_stack((tile.rows, width), 0.0) for width in (_STAGED // tile.rows, _STREAMS))
+    (k, n), stream, ahead = (
+        b.shape,
+        _is_stream(b, large),
+        select(large, _STREAMS * b.strides[0], _BYTES_AHEAD),
+    )
+    edge, last = n & -tile.width, select(k > 2 * _STREAMS, (k - 1) & -_STREAMS, 0)
+
+    def add(q: Any, rows: Grid) -> None:
+        sums = Sums(tile, load(staging[:, q:], tile, checked=False))
+        sums.add_products(weights, rows, fused)
+        store(staging[:, q:], tile, sums.registers, checked=False)
+
+    for q in span(0, n, tile.width):
+        store(staging[:, q:], tile, start(c[:, q:], mode, tile).registers, checked=False)
+    for p in span(0, last, _STREAMS):
+        rows = b[p:][:_STREAMS]
+        for i, j in weights.indices():
+            weights[i, j] = x[smaller(i, x.shape[0] - 1), p + j]
+        for q in span(0, edge, tile.width):
+            _fetch(rows, q, tile.width, stream, ahead)
+            add(q, rows[:, q:][:, : tile.width])
+        with when(edge < n):
+            add(edge, rows[:, edge:])
+    for q in span(0, n, tile.width):
+        sums = Sums(tile, load(staging[:, q:], tile, checked=False))
+        sums.add_products(x[:, last:], b[last:, q:], fused)
+        _finish_either_way(c[:, q:], sums, mode)
 
 
-@kernel(lazy=True)
-def _by_rows(c: Matrix, x: Matrix, b: View, size: int, mode: int, tile: Shape, fused: Constant) -> None:
-    """Add a few rows of `b` at a time to the waiting sums. The last ones meet `c` on the way."""
-    staging = reshape(scratch(1, _STAGED, np.float64), (tile.rows, _STAGED // tile.rows))
-    weights, stream = scratch(tile.rows, _STREAMS, np.float64), _is_stream(b, size)
-    edge = b.shape[1] & -tile.width
-    last = (len(b) - 1) & -_STREAMS if len(b) > 2 * _STREAMS else 0
-    if last:
-        for q in range(0, b.shape[1], tile.width):
-            store_whole(staging[:, q:], start(c[:, q:], mode, tile))
-    for p in range(0, last, _STREAMS):
-        rows = sized(b[p:], (_STREAMS, b.shape[1]))
-        for k in range(_STREAMS):
-            store_whole(weights[:, k:], load(x[:, p + k :], tile.column))
-        for q in range(0, edge, tile.width):
-            _fetch(rows, q, tile.width, stream, _STREAMS * b.strides[0] if size > _CACHED else _BYTES_AHEAD)
-            whole = sized(rows[:, q:], (_STREAMS, tile.width))
-            store_whole(staging[:, q:], tile_product(load_whole(staging[:, q:], tile), weights, whole, fused))
-        if edge < b.shape[1]:
-            ragged = tile_product(load_whole(staging[:, edge:], tile), weights, rows[:, edge:], fused)
-            store_whole(staging[:, edge:], ragged)
-    for q in range(0, b.shape[1], tile.width):
-        sums = load_whole(staging[:, q:], tile) if last else start(c[:, q:], mode, tile)
-        _meet_either_way(c[:, q:], tile_product(sums, x[:, last:], b[last:, q:], fused), mode)
+def _by_rows(c: Grid, x: Grid, b: Grid, mode: Any, tile: Shape, fused: bool) -> None:
+    n = c.shape[1]
+    pieces = (n * tile.rows + (_STAGED - 1)) // _STAGED * tile.width
+    for j, right in panels(n, (n + pieces - 1) // pieces * tile.width):
+        _through_rows(c[:, j:right], x, b[:, j:right], _is_large(b), mode, tile, fused)
 
 
-@kernel(lazy=True)
-def _by_columns(c: Matrix, x: DenseMatrix, a: View, mode: int, tile: Shape, fused: Constant) -> None:
-    stream = _is_stream(a, a.size * a.itemsize)
-    for j in range(0, len(a), tile.width):
-        sums, rows = start(c[:, j:], mode, tile), sized(a[j:], (tile.width, LINE))
-        edge = a.shape[1] & -LINE if len(a) - j >= tile.width else 0
-        for p in range(0, edge, LINE):
+def _add_turned(sums: Sums, x: Grid, a: Grid, fused: bool) -> None:
+    """Add ``x @ a.T`` for an `a` of at most a register's columns, which is transposed on the way."""
+    square = Grid.on_stack((WIDTH, sums.shape.width), 0.0)
+    for lane in range(0, sums.shape.width, WIDTH):
+        store(
+            square[:, lane:], SQUARE, turned(load(a[smaller(lane, a.shape[0] - 1) :], SQUARE)), checked=False
+        )
+    sums.add_products(x, square[: a.shape[1]], fused)
+
+
+def _by_columns(c: Grid, given: Grid, a: Grid, mode: Any, tile: Shape, fused: bool) -> None:
+    (n, k), stream = a.shape, _is_stream(a, _is_large(a))
+    room = given.new(select(given.is_dense, 0, given.shape[0]), k)
+    room[()] = given[: room.shape[0]]
+    x = either(given.is_dense, given, room).dense()
+    for j in span(0, n, tile.width):
+        sums, rows = start(c[:, j:], mode, tile), a[j:][: tile.width]
+        edge = select(n - j >= tile.width, k & -LINE, 0)
+        for p in span(0, edge, LINE):
             _fetch(rows, p, LINE, stream, _BYTES_AHEAD)
-            sums = _turned_product(sums, x[:, p:], sized(rows[:, p:], rows.shape), fused)
-        if edge < a.shape[1]:
-            sums = _turned_product(sums, x[:, edge:], a[j:, edge:], fused)
-        _meet_either_way(c[:, j:], sums, mode)
+            for part in range(0, LINE, WIDTH):
+                _add_turned(sums, x[:, p + part :], rows[:, p + part :][:, :WIDTH], fused)
+        for p, q in panels(k - edge, WIDTH):
+            _add_turned(sums, x[:, edge + p :], a[j:, edge + p : edge + q], fused)
+        _finish_either_way(c[:, j:], sums, mode)
 
 
-@kernel
-def flat_product(c: Matrix, x: Matrix, b: AnyMatrix, mode: int, tile: Shape, fused: Constant) -> None:
+def flat_product(c: Grid, x: Grid, b: Grid, mode: Any, tile: Shape, fused: bool) -> None:
     """For a `c` of at most the rows of `tile`, and a `b` that is dense one way or the other."""
-    if is_dense(b):
-        pieces = -(-c.shape[1] * tile.rows // _STAGED)
-        span = -(-c.shape[1] // (pieces * tile.width)) * tile.width
-        for j in range(0, c.shape[1], span):
-            _by_rows(c[:, j : j + span], x, dense(b)[:, j : j + span], b.size * b.itemsize, mode, tile, fused)
-    elif is_dense(x):
-        _by_columns(c, dense(x), dense(b.T), mode, tile, fused)
-    else:
-        rows = np.empty(x.shape)
-        copy(rows, x)
-        _by_columns(c, rows, dense(b.T), mode, tile, fused)
+    operands, how = (c.strided(), x.strided()), (traced(mode), tile, fused)
+    first_of(
+        (b.is_dense, lambda: separately(_by_rows, *operands, b.dense(), *how)),
+        (True, lambda: separately(_by_columns, *operands, b.T.dense(), *how)),
+    )

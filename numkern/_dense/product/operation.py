@@ -13,7 +13,7 @@ from numkern._dense.product.tiled import ASSIGN
 from numkern._runtime.inputs import FLOAT32, FLOAT64
 from numkern._runtime.stacks.loops import Run, Stack
 from numkern._runtime.stacks.operation import Call, Choice, Operation, Sizes
-from numkern._simd.bridge import call, heed_interrupts
+from numkern._simd.bridge import heed_interrupts
 from numkern._simd.flow import first_of, panels, span
 from numkern._simd.gathering import Layout
 from numkern._simd.grids import Grid
@@ -50,7 +50,7 @@ def _in_blocks(c: Grid, a: Grid, b: Grid, mode: int) -> None:
 def _single_row(c: Grid, x: Grid, b: Grid, mode: int) -> None:
     """A vector times a float32 matrix, which is read where it lies."""
     sums = _staged(c, filled=False)
-    call(flat_product, sums, _staged(x), b, mode, ONE_ROW, False)
+    flat_product(sums, _staged(x), b, mode, ONE_ROW, False)
     if sums is not c:
         c[()] = sums
 

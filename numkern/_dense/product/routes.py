@@ -16,11 +16,10 @@ from numkern._dense.product.gemv import FOUR_ROWS, ONE_ROW, TWO_ROWS, flat_produ
 from numkern._dense.product.tiled import TURNED_SIDE, sweep, turned_sweep
 from numkern._dense.product.unrolled import FIXED_LIMIT
 from numkern._runtime.stacks.operation import FEWEST_SPECIALISED
-from numkern._simd.bridge import call
 from numkern._simd.flow import first_of
 from numkern._simd.grids import Grid, either
 from numkern._simd.tile import FLAT_TILE, NARROW_TILE
-from numkern._simd.tracing import all_of, any_of, larger, negated, select, smaller
+from numkern._simd.tracing import all_of, any_of, larger, negated, select, smaller, traced
 
 #: The largest sizes that unroll in lanes, and the items of a stack that repay a kernel of its shape.
 _TINY, _BUSY = 4, 1 << 16
@@ -152,7 +151,7 @@ def _has_few_rows(c: Grid, b: Grid, fused: bool) -> Any:
 
 def _gemv(c: Grid, a: Grid, b: Grid, mode: Any, fused: bool) -> None:
     tiles = [ONE_ROW] if fused else [ONE_ROW, TWO_ROWS, FOUR_ROWS]
-    first_of(*((c.shape[0] <= x.rows, partial(call, flat_product, c, a, b, mode, x, fused)) for x in tiles))
+    first_of(*((c.shape[0] <= x.rows, partial(flat_product, c, a, b, mode, x, fused)) for x in tiles))
 
 
 def _is_in_place(b: Grid) -> Any:
@@ -161,8 +160,8 @@ def _is_in_place(b: Grid) -> Any:
 
 def _tiled(c: Grid, a: Grid, b: Grid, mode: Any, fused: bool) -> None:
     first_of(
-        (_is_in_place(b), partial(call, sweep, c, a, b.dense(), mode, fused)),
-        (True, partial(call, turned_sweep, c, a, b, mode, fused)),
+        (_is_in_place(b), partial(sweep, c, a, b, mode, fused)),
+        (True, partial(turned_sweep, c, a, b, traced(mode), fused)),
     )
 
 
@@ -178,7 +177,7 @@ MATRIX_ROUTES = (
     Route(
         "blocked",
         lambda *_: True,
-        lambda c, a, b, mode, fused: call(blocked_product, c, a, b, mode, False, fused),
+        lambda c, a, b, mode, fused: blocked_product(c, a, b, mode, False, fused),
         "",
     ),
 )

@@ -1,6 +1,7 @@
 """Kernels for a run of products whose sizes are small or constant. Each takes the run and the mode."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from numkern._compile.target import WIDTH
@@ -9,12 +10,11 @@ from numkern._dense.product.tiled import ASSIGN, update_tile
 from numkern._dense.product.unrolled import fixed_product
 from numkern._runtime.stacks.loops import Run, Stack, in_lanes
 from numkern._runtime.stacks.operation import Operation
-from numkern._simd.bridge import call_inline
 from numkern._simd.flow import span
 from numkern._simd.gathering import Layout
 from numkern._simd.grids import Grid
 from numkern._simd.tile import NARROW_TILE, fitted_tiles
-from numkern._simd.tracing import is_traced, opaque, traced, width_of
+from numkern._simd.tracing import is_traced, traced, width_of
 
 _TURNED = {
     Layout.ROWS: Layout.COLUMNS,
@@ -68,7 +68,7 @@ def in_scalars(run: Run, mode: int) -> None:
 def in_one_tile(run: Run, mode: int) -> None:
     for number in span(run.count):
         a, b, c = (stack.at(number) for stack in run.stacks)
-        call_inline(update_tile, c, a, b.dense(), mode, NARROW_TILE, False)
+        update_tile(c, a, b.dense(), mode, NARROW_TILE, False)
 
 
 def row_by_row(run: Run, mode: int) -> None:
@@ -88,15 +88,19 @@ def _has_dense_rows(stack: Stack) -> bool:
     return stack.layout in (Layout.ROWS, Layout.PACKED_ROWS) and stack.first.shape[1] != 1
 
 
+def _prefetch(run: Run, number: Any, share: Any, shares: int) -> None:
+    for stack in run.stacks:
+        stack.prefetch(number, 1, share, shares)
+
+
 def shaped(run: Run, mode: int) -> None:
     """Tiles that fit the constant sizes exactly, with lanes along the output's memory."""
     (m, n), left = run.stacks[2].first.shape, run.stacks[0]
     if m > 1 and (left.layout.by_columns if n == 1 else run.stacks[2].layout.by_columns):
         run, m, n = transposed_run(run), n, m
-    right, (tile, last) = run.stacks[1], fitted_tiles(m, n)
-    whole = (m - last.rows) // tile.rows
+    right, several_tiles = run.stacks[1], fitted_tiles(m, n)[0].rows < m
     room = None
-    if not right.first.is_known_dense and n > 1 and (right.shared or (n >= WIDTH and whole)):
+    if not right.first.is_known_dense and n > 1 and (right.shared or (n >= WIDTH and several_tiles)):
         room = Grid.empty(right.first.shape, right.first.like, blocked=True)
         if right.shared:
             room[()] = right.first
@@ -104,13 +108,4 @@ def shaped(run: Run, mode: int) -> None:
         a, b, c = (stack.at(number) for stack in run.stacks)
         if room is not None and not right.shared:
             room[()] = b.stored(blocked=True)
-
-        def rows(share: Any, shape: Any, a: Grid = a, b: Grid = b, c: Grid = c, number: Any = number) -> None:
-            for stack in run.stacks:
-                stack.prefetch(number, 1, share, whole + 1)
-            parts = [x[share * tile.rows :][: shape.rows] for x in (c, a)]
-            call_inline(fixed_product, *parts, b if room is None else room, mode, (shape, shape), False)
-
-        for share in span(opaque(whole) if whole > 1 else whole):
-            rows(share, tile)
-        rows(whole, last)
+        fixed_product(c, a, b if room is None else room, mode, False, partial(_prefetch, run, number))

@@ -1,30 +1,43 @@
-"""Products whose sizes are compile-time constants, so that they unroll to straight code."""
+"""Products whose output has a constant size, so that its tiles fit exactly."""
 
-from numkern._compile.decorators import Constant, kernel
-from numkern._dense.product.tiled import ADD, ASSIGN
-from numkern._simd.lanes import Lanes, Shape, full
-from numkern._simd.memory import load_whole, store_whole
-from numkern._simd.tile import tile_product
-from numkern._simd.views import View
+from collections.abc import Callable
+from typing import Any
+
+from numkern._dense.product.tiled import finish
+from numkern._simd.flow import first_of, span
+from numkern._simd.grids import Grid
+from numkern._simd.lanes import Shape
+from numkern._simd.sums import Sums
+from numkern._simd.tile import fitted_tiles
+from numkern._simd.tracing import traced
 
 #: The largest size of a fixed product, on every CPU.
 FIXED_LIMIT = 32
 
 
-@kernel(inline=True)
-def meet_whole(c: View, sums: Lanes, mode: int) -> None:
-    """Assign, add or subtract a tile that fits `c` exactly."""
-    if mode != ASSIGN:
-        old = load_whole(c, sums.shape)
-        sums = old + sums if mode == ADD else old - sums
-    store_whole(c, sums)
+def fixed_product(
+    c: Grid, a: Grid, b: Grid, mode: Any, fused: bool, meanwhile: Callable[[Any, int], None] | None = None
+) -> None:
+    """Assign, add or subtract. ``meanwhile(number, count)`` is traced before each tile of whole rows."""
+    tile, last = fitted_tiles(*c.shape)
+    whole = (c.shape[0] - last.rows) // tile.rows
+
+    def rows(number: Any, shape: Shape) -> None:
+        if meanwhile:
+            meanwhile(number, whole + 1)
+        sums = Sums(shape)
+        sums.add_products(a[number * tile.rows :][: shape.rows], b[:, : shape.width], fused)
+        finish(c[number * tile.rows :], sums, mode, checked=False)
+
+    for number in span(traced(whole) if whole > 1 else whole):
+        rows(number, tile)
+    rows(whole, last)
 
 
-@kernel(inline=True)
-def fixed_product(c: View, a: View, b: View, mode: int, tiles: tuple[Shape, Shape], fused: Constant) -> None:
-    """The product on views of constant size, with the `fitted_tiles` of `c`."""
-    tile, last = tiles
-    edge = len(c) - last.rows
-    for i in range(0, edge, tile.rows):
-        meet_whole(c[i:], tile_product(full(tile, 0.0), a[i:], b, fused), mode)
-    meet_whole(c[edge:], tile_product(full(last, 0.0), a[edge:], b, fused), mode)
+def product_in_any_layout(c: Grid, a: Grid, b: Grid, mode: Any) -> None:
+    """An unfused `fixed_product` that finds out when it runs whether rows are dense."""
+    dense = c.shape[1] > 1 and not (c.is_known_dense and b.is_known_dense) and b.is_dense & c.is_dense
+    first_of(
+        (dense, lambda: fixed_product(c.dense(), a, b.dense(), mode, False)),
+        (True, lambda: fixed_product(c, a, b, mode, False)),
+    )

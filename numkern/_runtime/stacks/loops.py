@@ -20,7 +20,6 @@ from numkern._simd.tracing import (
     smaller,
     traced,
 )
-from numkern._simd.views import CACHE_LINE
 
 if TYPE_CHECKING:
     from numkern._runtime.stacks.operation import Operation
@@ -50,9 +49,7 @@ class Stack(NamedTuple):
         if self.layout.packed and not self.shared and not is_traced(*self.first.shape):
             size = math.prod(self.first.shape) * self.first.itemsize
             piece = -(-size * count // shares)
-            later = self.at(number + -(-ahead // max(size, 1))).moved(share * piece)
-            for offset in range(0, piece, CACHE_LINE):
-                later.storage.prefetch(later.origin + offset)
+            self.at(number + -(-ahead // max(size, 1))).prefetch(share * piece, piece)
 
 
 class Run(NamedTuple):

@@ -17,7 +17,8 @@ from numkern._simd.lanes import Lanes, Shape, full, lane_numbers, select, sqrt
 from numkern._simd.lookahead import fetch_more
 from numkern._simd.memory import load, load_whole, prefetch_span, store, store_whole
 from numkern._simd.numbers import fma
-from numkern._simd.tile import TILE, VECTOR, tile_product
+from numkern._simd.sums import tile_product
+from numkern._simd.tile import TILE, VECTOR
 from numkern._simd.twoword import TwoWord, exact_sum
 from numkern._simd.views import (
     DenseMatrix,

@@ -34,11 +34,6 @@ def _one_column(gram: Matrix, cross: Matrix, design: Matrix, target: Matrix) -> 
 
 
 @kernel(lazy=True)
-def _add_triangle(square: Matrix, rows: Matrix) -> None:
-    blocked_product(square, rows.T, rows, CONTINUE, True, False)
-
-
-@kernel(lazy=True)
 def _mirror(gram: Matrix, start: int, stop: int) -> None:
     for i in range(start, stop, LINE):
         copy(gram[i : i + LINE, :i], gram[:i, i : i + LINE].T)
@@ -62,7 +57,7 @@ def update_columns(
         top = start if halved else len(gram)
         add_outer_products(strip[:top], rows[:, :top], own)
         if halved:
-            _add_triangle(strip[start:stop], own)
+            blocked_product(strip[start:stop], own.T, own, CONTINUE, True, False)
         add_outer_products(cross[start:stop].T, target[row : row + step], own)
     if halved:
         _mirror(gram, start, stop)

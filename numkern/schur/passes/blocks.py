@@ -10,11 +10,10 @@ from numkern._dense.product.matrices import multiply_fused
 from numkern._dense.product.tiled import ADD, ASSIGN
 from numkern._dense.product.unrolled import FIXED_LIMIT, fixed_product
 from numkern._runtime.inputs import FLOAT64
-from numkern._simd.bridge import call, call_inline
+from numkern._simd.bridge import call
 from numkern._simd.flow import Variable, span, while_
 from numkern._simd.grids import Grid, packed_strides
 from numkern._simd.storage import Memory, on_heap
-from numkern._simd.tile import fitted_tiles
 from numkern._simd.tracing import fma, opaque, select, smaller
 from numkern._simd.views import CACHE_LINE, DenseStack
 from numkern.schur.layout import Layout
@@ -90,7 +89,7 @@ def product(c: Grid, a: Grid, b: Grid, mode: int) -> None:
     if max(m, n) > FIXED_LIMIT:
         call(multiply_fused, c, a, b, mode)
     elif m * k * -(-n // step) > _UNROLLED_TERMS:
-        call_inline(fixed_product, c, a, b, mode, fitted_tiles(m, n), True)
+        fixed_product(c, a, b, mode, True)
     else:
         for column, terms in _registers(c, b):
             right = [terms[p] for p in range(k)]

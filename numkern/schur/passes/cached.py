@@ -5,7 +5,6 @@ They use one shape of tile and no packing. The general product would take five t
 
 from numkern._dense.cholesky import factor_upper
 from numkern._dense.product.tiled import DEDUCT, update_tile
-from numkern._simd.bridge import call_inline
 from numkern._simd.flow import panels, span
 from numkern._simd.grids import strips
 from numkern._simd.tile import TILE
@@ -19,7 +18,7 @@ def factor_cached(sizes: Sizes, u: Matrix, floors: Vector, start: int, stop: int
     u = u.dense().stored(blocked=True)
     for p, q in panels(u.shape[0], TILE.rows):
         for j in span(p, u.shape[0], TILE.width):
-            call_inline(update_tile, u[p:q, j:], u[:p, p:q].T, u[:p, j:], DEDUCT, TILE, True)
+            update_tile(u[p:q, j:], u[:p, p:q].T, u[:p, j:], DEDUCT, TILE, True)
         factor_upper(u[p:q, p:], floors[p:].__getitem__, ())
 
 
