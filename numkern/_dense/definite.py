@@ -124,6 +124,9 @@ def _refuse_asymmetry(index: tuple[int, ...], a: Array) -> None:
     if beyond.any() and np.triu(a, 1).any():
         i, j = np.unravel_index(beyond.argmax(), a.shape)
         remedy = "pass (a + a.T) / 2, or np.tril(a) to use the lower triangle alone"
+        remedy = (
+            remedy if np.tril(a, -1).any() else "pass a.T, since the lower triangle is the one that is read"
+        )
         message = "a must be symmetric, got {}{:at} opposite {}: " + remedy
         raise ItemInputError(message, index, a[i, j], (*index, i, j), a[j, i])
 

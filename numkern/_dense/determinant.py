@@ -3,12 +3,13 @@
 from typing import Any
 
 from numkern._dense import lu
-from numkern._dense.scaling import equilibrate
+from numkern._dense.scaling import equilibrate, row_exponents, scale
 from numkern._simd.complexes import Number, fused_product, magnitude
 from numkern._simd.flow import Variable, span
 from numkern._simd.grids import Grid, vector_of
 from numkern._simd.powers import exact_exponent_of, times_power_of_two
 from numkern._simd.tiers import redo_unless
+from numkern._simd.tracing import larger, select
 
 
 def _pivot_product(factors: Grid, sign: Any, rescaled: bool) -> Grid:
@@ -23,7 +24,12 @@ def _pivot_product(factors: Grid, sign: Any, rescaled: bool) -> Grid:
 
 
 def _carefully(a: Grid, result: Grid) -> None:
-    rows, columns = equilibrate(a)
+    """Scaling the rows changes the pivots, often for the worse, so it is done only against underflow."""
+    rows, spread = row_exponents(a), Variable(0.0, a.like.real)
+    for i in span(a.shape[0]):
+        spread.value = larger(abs(rows[i] - rows[0]), spread.value)
+    scale(rows, select(spread.value > 200.0, 1.0, 0.0))
+    columns = equilibrate(a, rows)
     result[()] = _pivot_product(a, lu.factor(a).sign.value, True)
     for i in span(a.shape[0]):
         result[1] = result[1] + (rows[i] + columns[i])

@@ -23,8 +23,8 @@ def givens(x: Any, y: Any) -> tuple[Any, Any, Any]:
 
 
 def negligible_in(diagonal: Grid, beside: Grid) -> Any:
-    """The size below which an entry of a band matrix is a rounding error of the largest."""
-    return 2.0**-54 * larger(largest(diagonal.row), largest(beside.row))
+    """An ulp of the largest entry of a band matrix. A step may fail to shrink an entry below that."""
+    return 2.0**-52 * larger(largest(diagonal.row), largest(beside.row))
 
 
 def _apply(rows: Grid, log: Grid) -> None:

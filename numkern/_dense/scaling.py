@@ -67,15 +67,21 @@ def normalise(matrix: Grid) -> tuple[Any, Any]:
     return undo, size < math.inf
 
 
-def equilibrate(a: Grid) -> tuple[Grid, Grid]:
-    """Scale the rows by their largest entries in the leading square, and then the columns by theirs.
-
-    Returns the exponents that were taken from each. An entry is scaled once, so none underflows on the way.
-    """
+def row_exponents(a: Grid) -> Grid:
+    """Of the largest entry that each row has in the leading square."""
     n = a.shape[0]
-    rows, columns = a.new(n, real=True), a.new(a.shape[1], real=True)
+    rows = a.new(n, real=True)
     for i in span(n):
         rows[i] = exact_exponent_of(largest(a[i : i + 1, :n]))
+    return rows
+
+
+def equilibrate(a: Grid, rows: Grid) -> Grid:
+    """Take these exponents from the rows, and then from each column that of its largest entry.
+
+    Returns those of the columns. An entry is scaled once, so none underflows on the way.
+    """
+    n, columns = a.shape[0], a.new(a.shape[1], real=True)
     for column, exponent in strips(a, columns):
         top = Variable(-4000.0, column.like.real)
         for i in span(n):
@@ -84,4 +90,4 @@ def equilibrate(a: Grid) -> tuple[Grid, Grid]:
         exponent[()] = top.value
         for i in span(n):
             column[i] = times_power_of_two(column[i], -(rows[i] + top.value))
-    return rows, columns
+    return columns

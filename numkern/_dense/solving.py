@@ -4,22 +4,25 @@ Nearly every matrix shows by a cheap bound that it is far from singular as it st
 solved again with a step of refinement, and judged by a measure that no scaling of rows or columns changes.
 """
 
+import math
 from typing import Any
 
 from numkern._dense import lu
 from numkern._dense.probes import fill_with_probes
 from numkern._dense.product.matrices import deduct
-from numkern._dense.scaling import equilibrate, is_finite, largest, largest_above
+from numkern._dense.scaling import equilibrate, is_finite, largest, largest_above, row_exponents
 from numkern._dense.triangular import forward
-from numkern._simd.complexes import magnitude, square
-from numkern._simd.flow import Variable, backwards, span
-from numkern._simd.grids import Grid, strips, vector_of
+from numkern._simd.complexes import magnitude, select, square
+from numkern._simd.flow import Variable, backwards, span, while_
+from numkern._simd.grids import Grid, entries, strips, vector_of
 from numkern._simd.powers import power_of_two, times_power_of_two
 from numkern._simd.tiers import redo_unless
-from numkern._simd.tracing import fma, opaque, select, traced
+from numkern._simd.tracing import any_lane, fma, larger, opaque, smaller, traced
 
 #: With one right-hand side they fill a cache line.
 _PROBES = 7
+#: A sensitivity that needs no second try.
+_GOOD = 2.0**24
 
 
 def _joined(a: Grid, b: Grid, room: int = 0) -> Grid:
@@ -53,40 +56,57 @@ def _times_squares(matrix: Grid, x: Grid, limits: Any, unit: bool = False) -> Gr
     return y
 
 
-def _is_regular(factors: Grid, inverse: Grid) -> Any:
-    """Whether the rounding errors of the elimination were too small to have hidden a singular matrix.
+def _sensitivity(factors: Grid, inverse: Grid) -> Any:
+    """The square of how much the rounding errors of the elimination are amplified.
 
-    They add up as independent errors of the terms of L U do. So the measure is the spectral radius of
+    They add up as independent errors of the terms of L U do. So this is the spectral radius of
     |A⁻¹|² |L|² |U|², with entrywise squares. Collatz and Wielandt's quotient bounds it from above.
     """
     n = factors.shape[0]
-    x, regular = factors.new(n, real=True), Variable(True, factors.like.real)
+    x, radius = factors.new(n, real=True), Variable(0.0, factors.like.real)
     x[:] = 1.0
     for _ in span(opaque(3)):
         y = _times_squares(factors, x, lambda i: (i, n))
         y = _times_squares(inverse, _times_squares(factors, y, lambda i: (0, i), unit=True), lambda i: (0, n))
-        regular.value = True
+        radius.value = 0.0
         for i in span(n):
-            regular.value = regular.value & (y[i] * n < 2.0**102 * x[i])
+            radius.value = larger(smaller(y[i] / x[i], math.inf), radius.value)  # NaN counts as infinite
             x[i] = y[i]
-    return regular.value
+    return radius.value
 
 
-def _solve_carefully(a: Grid, b: Grid, x: Grid, verdict: Grid) -> None:
-    n = a.shape[0]
-    system = _joined(a, b)
-    exponents = equilibrate(system)[1]
+def _solve_scaled(a: Grid, b: Grid, rows: Grid) -> tuple[Grid, Any]:
+    """X after one step of refinement, and its `_sensitivity`."""
+    n, system = a.shape[0], _joined(a, b)
+    exponents = equilibrate(system, rows)
     factors = system.copy()
     pivots = lu.factor(factors, system)
-    lu.solve_upper(factors, pivots, found := factors[:, n:])
-    deduct(system[:, n:], system[:, :n], found)
+    lu.solve_upper(factors, pivots, x := factors[:, n:])
+    deduct(system[:, n:], system[:, :n], x)
     second = _joined(a.identity(n, n), system[:, n:])  # for the inverse, and a correction
     forward(factors[:, :n], second, None)
     lu.solve_upper(factors, pivots, second)
     for i in span(n):
-        for entry, first, step, exponent in strips(x[i], found[i], second[i, n:], exponents[n:]):
-            entry[()] = times_power_of_two(first[()] + step[()], exponent[()] - exponents[i])
-    verdict[0] = select(_is_regular(factors, second) & is_finite(x), 1.0, 0.0)
+        for entry, step, exponent in strips(x[i], second[i, n:], exponents[n:]):
+            entry[()] = times_power_of_two(entry[()] + step[()], exponent[()] - exponents[i])
+    return x, select(is_finite(x), _sensitivity(factors, second), math.inf)
+
+
+def _solve_carefully(a: Grid, b: Grid, x: Grid, verdict: Grid) -> None:
+    """Scaling the rows may choose worse pivots, so it is a second try, and the better result stays."""
+    rows, best, tries = a.new(a.shape[0], real=True), Variable(math.inf, a.like.real), Variable(0)
+    rows[:], x[:] = 0.0, 0.0
+    with while_(lambda: (tries.value < 2) & any_lane(best.value > _GOOD)):
+        found, sensitivity = _solve_scaled(a, b, rows)
+        better = (best.value > _GOOD) & (sensitivity < best.value)
+        for old, new in entries(x, found):
+            old[()] = select(better, new[()], old[()])
+        rows[()], best.value, tries.value = (
+            row_exponents(a),
+            select(better, sensitivity, best.value),
+            tries.value + 1,
+        )
+    verdict[0] = select(best.value * a.shape[0] < 2.0**102, 1.0, 0.0)
 
 
 def solve(a: Grid, b: Grid) -> tuple[Grid, Any]:

@@ -17,9 +17,9 @@ from numkern._dense.scaling import is_finite, scale
 from numkern._dense.spectra import singular
 from numkern._dense.triangular import backward, of_diagonal
 from numkern._runtime.failures import Errors
-from numkern._runtime.inputs import COMPLEX128, FLOAT64, Array, converted
-from numkern._runtime.stacks.from_compiled import Form, compiles_to, is_given, rank
-from numkern._runtime.stacks.from_python import as_numbers, is_vector, run_many, run_one
+from numkern._runtime.inputs import FLOAT64, Array, converted
+from numkern._runtime.stacks.from_compiled import Form, compiles_to, is_given, item_dtype, rank
+from numkern._runtime.stacks.from_python import is_vector, run_many, run_one
 from numkern._runtime.stacks.operation import DTypes, Rectangular, Sizes, real_dtype, result_dtype
 from numkern._simd.flow import Variable, first_of, span
 from numkern._simd.grids import Grid, strips, vector_of
@@ -61,6 +61,8 @@ class _Cutting(Iterative, Rectangular):
 
 @dataclass(frozen=True, eq=False)
 class _PseudoInverse(_Cutting):
+    #: Without a cutoff: this times the larger size, or else 1e-15.
+    precision: float = 0.0
     failure = "has a pseudo-inverse that overflows"
 
     @property
@@ -71,7 +73,7 @@ class _PseudoInverse(_Cutting):
         return (result_dtype(dtypes[:1]),)
 
     def compute(self, a: Grid, *given: Grid) -> tuple[list[Grid], Any]:
-        cut = given[0][()].real if given else traced(1e-15)
+        cut = given[0][()].real if given else larger(*a.shape) * self.precision if self.precision else 1e-15
         left, right, sound = _inverse_factors(a, cut)
         inverse = product(left, right)
         return [inverse], all_of([sound, is_finite(inverse), abs(cut) < math.inf])
@@ -98,7 +100,7 @@ class _LeastSquares(_Cutting):
         """By R alone where it has full rank, and else by its singular vectors."""
         c, (m, n) = b.column if self.vector else b, a.shape
         cut = given[0][()].real if given else larger(m, n) * _EPSILON
-        cut = traced(select(cut < 0.0, _EPSILON, cut), a.like.width)
+        cut = traced(select((cut <= 0.0) | (cut >= 1.0), _EPSILON, cut), a.like.width)
         finite_b, (taus, finite) = is_finite(c), qr.factor(a)
         reflect_all(a, taus, c, adjoint=True)
         p, columns = taus.shape[0], c.shape[1]
@@ -148,6 +150,7 @@ def lstsq(
         One vector if it is 1-D, and else of shape (..., m, k).
     rcond : array_like, optional
         Singular values up to this share of the largest count as zero. By default it is max(m, n) 2⁻⁵².
+        As in LAPACK, a value outside (0, 1) means 2⁻⁵².
 
     Returns
     -------
@@ -168,15 +171,22 @@ def lstsq(
     return x, residuals[:0] if deficient else residuals, found, values
 
 
-def _cutoff_name(rcond: Any, rtol: Any) -> str:
-    if rcond and rtol:
+def _pinv_operation(has_rcond: bool, has_rtol: bool, dtype: Any) -> _PseudoInverse:
+    """`dtype` is that of the matrix if `rtol` is None, and else None."""
+    if has_rcond and has_rtol:
         raise ValueError("rcond and rtol cannot both be given")
-    return "rcond" if rcond else "rtol" if rtol else ""
+    if dtype is not None:
+        return _pseudo_inverse_of("", float(np.finfo(result_dtype([dtype])).eps))
+    return _pseudo_inverse_of("rcond" if has_rcond else "rtol" if has_rtol else "")
 
 
 @compiles_to(
-    lambda rcond, rtol: Form(
-        _pseudo_inverse_of(_cutoff_name(is_given(rcond), not isinstance(rtol, types.Omitted)))
+    lambda a, rcond, rtol: Form(
+        _pinv_operation(
+            is_given(rcond),
+            not isinstance(rtol, types.Omitted),
+            None if is_given(rtol) else item_dtype(a, "a"),
+        )
     )
 )
 def pinv(
@@ -206,9 +216,9 @@ def pinv(
            [0. , 0. ],
            [0. , 0. ]])
     """
-    name = _cutoff_name(rcond is not None, rtol is not ...)
-    if rtol is None:
-        a = a if hasattr(a, "as_step") else as_numbers(a, COMPLEX128, "a")
-        rtol = max(a.shape[-2:], default=0) * float(np.finfo(result_dtype([a.dtype])).eps)  # type: ignore[union-attr]
-    inputs = (a, converted(rtol if rcond is None else rcond, FLOAT64, name)) if name else (a,)
-    return run_one(_pseudo_inverse_of(name), inputs, out, errors, threads)
+    dtype = None if rtol is not None else getattr(a, "dtype", FLOAT64)
+    operation = _pinv_operation(rcond is not None, rtol is not ..., dtype)
+    cutoff = (
+        [converted(rtol if rcond is None else rcond, FLOAT64, operation.cutoff)] if operation.cutoff else []
+    )
+    return run_one(operation, (a, *cutoff), out, errors, threads)

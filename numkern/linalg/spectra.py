@@ -135,6 +135,7 @@ def svd(
     compute_uv: bool = True,
     hermitian: bool = False,
     *,
+    out: Array | None = None,
     errors: Errors = "raise",
     threads: int | None = None,
 ) -> Any:
@@ -148,7 +149,7 @@ def svd(
     full_matrices : bool
         Whether U and Vh are square, or have only as many vectors as there are values.
     compute_uv : bool
-        If false, S alone is returned.
+        If false, S alone is returned, and `out` may be given.
     hermitian : bool
         Accepted as in NumPy, and changes nothing.
 
@@ -160,7 +161,7 @@ def svd(
            [1., 0.]]))
     """
     form = _svd_form(full_matrices, compute_uv)
-    return form.packed(run(form.operation, (a,), None, errors, threads))
+    return form.packed(run(form.operation, (a,), out, errors, threads))
 
 
 @compiles_to(lambda: _svd_form(False, False))

@@ -141,7 +141,7 @@ def test_lstsq_and_pinv(rng, dtype, m, n):
             np.testing.assert_allclose(residuals[i], (abs(a[i] @ x[i] - b[i]) ** 2).sum(axis=0))
 
 
-@pytest.mark.parametrize("rcond", [None, -1, 0.3])
+@pytest.mark.parametrize("rcond", [None, -1, 2, 0.3])
 def test_one_lstsq_has_the_results_of_numpy(rng, rcond):
     designs = [
         *(rng.normal(size=shape) for shape in ((5, 3), (3, 3), (2, 3), (0, 2), (3, 0))),
@@ -152,3 +152,10 @@ def test_one_lstsq_has_the_results_of_numpy(rng, rcond):
         for found, expected in zip(la.lstsq(a, b, rcond), np.linalg.lstsq(a, b, rcond)):
             np.testing.assert_allclose(found, expected, atol=1e-13)
             assert np.shape(found) == np.shape(expected)
+
+
+@pytest.mark.parametrize("n", [17, 40])
+def test_values_that_repeat_to_the_last_bit(rng, n):
+    q = np.linalg.qr(rng.normal(size=(150, n, n)))[0]
+    assert_small(la.svdvals(q) - 1, n)
+    assert_small(la.eigvalsh(q[..., :9] @ adjoint(q[..., :9])) - (np.arange(n) >= n - 9), n)

@@ -160,5 +160,6 @@ def test_broadcasts_and_refusals_in_compiled_code(rng):
     assert refusal.value.index == (3, 0)
     with pytest.raises(ValueError, match="do not broadcast"):
         solve(np.ones((5, 2, 3, 3)), b, "nan")
+    assert_same_bits(numba.njit(lambda a: la.pinv(a, rtol=None))(a[0, 0]), la.pinv(a[0, 0], rtol=None))
     with pytest.raises(TypingError, match="mode must be a constant"):
         numba.njit(lambda a, mode: la.qr(a, mode))(a, "r")

@@ -76,6 +76,16 @@ def test_every_singular_matrix_is_refused(rng, count, n):
     assert np.isnan(la.solve(a, a[..., :1], errors="nan")).all()
 
 
+@pytest.mark.parametrize("nodes", [np.arange(1.0, 14), np.arange(1.0, 17), np.linspace(1, 100, 10)], ids=len)
+def test_vandermonde_matrices_keep_the_digits_that_lapack_keeps(nodes):
+    a = np.vander(nodes)
+    with mpmath.workdps(100):
+        exact = np.array((mpmath.matrix(a) ** -1).tolist(), float), float(exact_determinant(a))
+    for name, value in zip(("inv", "det"), exact):
+        ours, theirs = (abs(getattr(module, name)(a) / value - 1).max() for module in (la, np.linalg))
+        assert ours < 30 * theirs
+
+
 def exact_determinant(a):
     rows, value = [list(map(Fraction, row)) for row in a], Fraction(1)
     while rows:

@@ -31,7 +31,8 @@ def assembly(tmp_path_factory):
             return list(_kernels.values())[-1]
 
         a, big = np.eye(4), np.eye(32)
-        spectral.horner([1], [1]), smallblas.mmm_1x4(a[0], a, np.empty(4)), ortho.dot_widen(*a[:2].astype("f4"))
+        spectral.horner([1], [1]), smallblas.mmm_1x4(a[0], a, np.empty(4))
+        ortho.dot_widen(*a[:2].astype("f4"))
         ortho.orthonormalize_col(np.ones(4), a[:, :1])
         sweep = newest_kernel(smallblas.matmul(big, big))
         fused_sweep = newest_kernel(multiply_fused(big.copy(), big, big, 0))

@@ -84,7 +84,7 @@ def test_the_lower_triangle_is_used(rng, n):
     skewed = a + 0.009 * np.triu(roots[:, :, None] * roots[:, None], 1)
     for given in skewed, np.tril(a):
         assert_same_bits(cholesky(given), cholesky(np.tril(a) + np.tril(a, -1).swapaxes(1, 2)))
-    with pytest.raises(ValueError, match="symmetric"):
+    with pytest.raises(ValueError, match=r"symmetric.*pass a\.T"):
         cholesky(np.triu(a))
 
 

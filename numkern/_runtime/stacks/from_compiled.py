@@ -33,7 +33,7 @@ from numkern._simd.flow import when
 from numkern._simd.grids import Grid
 from numkern._simd.storage import Memory, stored_words
 from numkern._simd.traceable import as_traced
-from numkern._simd.tracing import Traced, all_of, current, negated, traced, tracing
+from numkern._simd.tracing import Traced, all_of, current, negated, select, traced, tracing
 
 _LISTS = types.Sequence, types.UniTuple
 #: The bits of each field of a variant in its key.
@@ -244,14 +244,18 @@ def _lower(form: Form, given: dict[str, Any], values: dict[str, Any]) -> Any:
             typ, value = pair
         inputs.append(operand_grid(typ, value))
     kinds, outputs = _output_types(site, given), []
-    for typ, shape in zip(
-        kinds, measure(form.operation, [x.shape for x in inputs]).output_shapes(form.operation)
-    ):
+    measures = measure(form.operation, [x.shape for x in inputs])
+    fits = all_of(
+        [measures.agree, measures.broadcast]
+    )  # if not, nothing large is allocated before the refusal
+    for typ, shape in zip(kinds, measures.output_shapes(form.operation)):
         if site.has_out:
             outputs.append(values["out"])
         elif shape:
             lengths = types.UniTuple(types.int64, len(shape))
-            packed = context.make_tuple(builder, lengths, [traced(length).value for length in shape])
+            packed = context.make_tuple(
+                builder, lengths, [traced(select(fits, length, 0)).value for length in shape]
+            )
             dtype = types.NumberClass(typ.dtype), context.get_dummy_value()
             outputs.append(_call(np.empty, (lengths, packed), dtype)[1])
         else:
