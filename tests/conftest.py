@@ -16,3 +16,8 @@ settings.load_profile("seeded")
 @pytest.fixture
 def rng():
     return np.random.default_rng(2024)
+
+
+def pytest_collection_modifyitems(items):
+    """Start the long tests first, so that no worker is left alone with one at the end."""
+    items.sort(key=lambda item: not item.get_closest_marker("long"))

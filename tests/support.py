@@ -17,8 +17,9 @@ ROOT = Path(__file__).parents[1]
 AVX2 = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": ""}
 BASELINE = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""}
 
-needs_avx2 = pytest.mark.skipif(target.ISA not in ("AVX2", "AVX-512"), reason="this CPU cannot run AVX2")
-posix_only = pytest.mark.skipif(platform.system() == "Windows", reason="needs POSIX processes and pages")
+HAS_AVX2, POSIX = target.ISA in ("AVX2", "AVX-512"), platform.system() != "Windows"
+needs_avx2 = pytest.mark.skipif(not HAS_AVX2, reason="this CPU cannot run AVX2")
+posix_only = pytest.mark.skipif(not POSIX, reason="needs POSIX processes and pages")
 #: Older compilers give the same bits from slightly slower code.
 TUNED_NUMBA = numba.version_info.short >= (0, 68)
 
@@ -38,10 +39,11 @@ def assert_same_bits(found, expected):
 
 
 def start_python(*arguments, env=None, cwd=ROOT):
+    settings = {"PYTHONPATH": cwd, "PYTHONDONTWRITEBYTECODE": "", **(env or {})}
     return subprocess.Popen(
         [sys.executable, *map(str, arguments)],
         cwd=cwd,
-        env={**os.environ, "PYTHONPATH": str(cwd), **{k: str(v) for k, v in (env or {}).items()}},
+        env=os.environ | {name: str(value) for name, value in settings.items()},
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         text=True,

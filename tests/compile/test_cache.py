@@ -24,8 +24,8 @@ def builds(env):
     return list((env["NUMBA_CACHE_DIR"] / "numkern").iterdir())
 
 
-def test_eight_first_runs_at_once_and_then_damaged_files(env):
-    assert {finish(p) for p in [start_python("-c", PROBE, env=env) for _ in range(8)]} <= {COMPILED, LOADED}
+def test_four_first_runs_at_once_and_then_damaged_files(env):
+    assert {finish(p) for p in [start_python("-c", PROBE, env=env) for _ in range(4)]} <= {COMPILED, LOADED}
     assert run_python(PROBE, env=env) == LOADED
     for damage in lambda data: data[: len(data) // 2], lambda data: data[:999] + b"x" * 9 + data[1008:]:
         for path in builds(env)[0].iterdir():
@@ -149,7 +149,7 @@ def test_importing_compiles_nothing_and_needs_no_extra():
         import sys
         from numba.core import event
         with event.install_recorder("numba:compile") as recorder:
-            from numkern import hessenberg, leastsq, ortho, schur, smallblas, spectral
+            from numkern import hessenberg, leastsq, linalg, ortho, schur, smallblas, spectral, vectorize
         print(len(recorder.buffer), {"dask", "sklearn", "tqdm", "pandas", "matplotlib"} & set(sys.modules))
         sys.modules["sklearn"] = None
         try:

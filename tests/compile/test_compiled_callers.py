@@ -47,8 +47,8 @@ def test_types_are_checked_when_the_caller_compiles(call, message):
 
 def test_layouts_share_one_compilation():
     a = np.ones((6, 6))
-    smallblas.matmul(a, a)
+    smallblas.matmul(a, a), smallblas.matmul(a.T, a.T)  # with dense rows and without
     known = len(traceable._kernels)
-    for other in a.T, a[::-1, ::-1], np.broadcast_to(1.0, (6, 6)), a.astype(">f8"):
+    for other in a[::-1], a[::-1, ::-1], np.broadcast_to(1.0, (6, 6)), a.astype(">f8"):
         assert smallblas.matmul(other, other)[0, 0] == 6
     assert len(traceable._kernels) == known

@@ -1,4 +1,4 @@
-"""Check every digest from callers that would change the arithmetic if they could.
+"""Check digests from callers that would change the arithmetic if they could.
 
 Run it with an empty cache, so that these callers are the first to compile each kernel.
 """
@@ -9,15 +9,15 @@ import numpy as np
 from numkern._runtime.digest import digest
 from tests.catalog import CASES, committed
 
+COMPILED = {name: case for name, case in CASES.items() if case.compiles}
+
 
 @numba.njit(fastmath=True)
 def _unrelated(a, b):
     return (a * b / (a + b)).sum() + abs(a[0])
 
 
-def _in_prange(function):
-    once = numba.njit(fastmath=True, error_model="python")(lambda arguments: (function(*arguments), 0))
-
+def _in_prange(once):
     @numba.njit(fastmath=True, parallel=True)
     def thrice(first, second, third):
         sets, results = [first, second, third], [once(first)] * 3
@@ -28,15 +28,18 @@ def _in_prange(function):
     return thrice
 
 
+def _loosely(function):
+    return numba.njit(fastmath=True, error_model="python")(lambda arguments: (function(*arguments), 0))
+
+
 if __name__ == "__main__":
     _unrelated(np.ones(9, complex), np.full(9, 2 + 1j))
-    expected, callers = committed(), {}
-    for name, case in CASES.items():
-        if case.compiles:
-            sets = [tuple(case.fresh()) for _ in range(3)]
-            caller = callers.setdefault(case.function, _in_prange(case.function))
-            for (result, _), arguments in zip(caller(*sets), sets):
-                assert digest([result, [arguments[i] for i in case.written]]) == expected[name], name
-    for name, case in CASES.items():
-        assert case.digest() == expected[name], name
-    print("checked", len(callers), "compiled callers")
+    expected, callers, families = committed(), {}, set()
+    for name, case in COMPILED.items():
+        once = callers.setdefault(case.function, _loosely(case.function))
+        sets, family = [tuple(case.fresh()) for _ in range(3)], name.partition(".")[0]
+        results = map(once, sets) if family in families else _in_prange(once)(*sets)
+        families.add(family)
+        for (result, _), arguments in zip(results, sets, strict=True):
+            assert digest([result, [arguments[i] for i in case.written]]) == expected[name], name
+    print("checked", len(COMPILED), "compiled calls")

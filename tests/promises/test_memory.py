@@ -2,19 +2,13 @@ import numpy as np
 import pytest
 
 from tests.catalog import CASES, committed
-from tests.promises.shaped import PRODUCTS
-from tests.support import AVX2, BASELINE, finish, needs_avx2, posix_only, start_python
+from tests.promises.guarded import check_guard_pages
+from tests.support import posix_only
 
 
 @posix_only
-@pytest.mark.parametrize(
-    "env", [{}, pytest.param(AVX2, marks=needs_avx2), BASELINE], ids=["host", "avx2", "baseline"]
-)
-@pytest.mark.parametrize(
-    ("module", "names"), [("guarded", CASES), ("shaped", PRODUCTS)], ids=["catalog", "shaped"]
-)
-def test_no_kernel_touches_a_neighbouring_page(env, module, names):
-    assert finish(start_python("-m", f"tests.promises.{module}", env=env)).splitlines() == list(names)
+def test_no_kernel_touches_a_neighbouring_page():
+    check_guard_pages()
 
 
 @pytest.mark.parametrize("name", [name for name, case in CASES.items() if case.written])

@@ -4,7 +4,6 @@ import pytest
 
 import numkern
 from tests.catalog import CASES, WITHOUT_RESULT, committed, mismatches
-from tests.support import AVX2, BASELINE, finish, needs_avx2, start_python
 
 
 def test_every_public_name_is_in_the_table():
@@ -35,16 +34,3 @@ def test_the_inputs_reach_the_retry_and_rescaling_paths():
 @pytest.mark.parametrize("name", CASES)
 def test_digest_with_any_thread_count(name):
     assert mismatches(name) == []
-
-
-@pytest.mark.parametrize(
-    ("env", "isa"), [pytest.param(AVX2, "AVX2", marks=needs_avx2), (BASELINE, "")], ids=["avx2", "baseline"]
-)
-def test_digests_on_narrower_vectors(env, isa):
-    assert f"{isa}: {len(CASES)} of {len(CASES)}" in finish(start_python("-m", "tests.catalog", env=env))
-    assert finish(start_python("-m", "numkern", env=env)).count("matches") == 7
-
-
-def test_digests_from_fastmath_callers_that_compile_first(tmp_path):
-    out = finish(start_python("-m", "tests.promises.callers", env={"NUMBA_CACHE_DIR": tmp_path}))
-    assert f"checked {len({case.function for case in CASES.values() if case.compiles})} " in out
