@@ -80,6 +80,10 @@ class _EmittedLibrary(_Library):
                     block.terminator.set_metadata("llvm.loop", plain)
         super().add_ir_module(module)
 
+    def _optimize_functions(self, module: Any) -> None:
+        """The passes over the whole module simplify each function anyway."""
+        module.data_layout = self._codegen._data_layout
+
     def _verify_declare_only_symbols(self) -> None:
         """The engine already holds the kernels that are only declared here."""
 
@@ -89,6 +93,10 @@ class _FormLibrary(_EmittedLibrary):
 
     kernel_emitted = False
     _final_module: Any
+
+    def _optimize_functions(self, module: Any) -> None:
+        """Reference counts are pruned only from code that is simplified first."""
+        _Library._optimize_functions(self, module)
 
     def _finalize_final_module(self) -> None:
         """Emit only the slots in which Numba keeps each function's Python environment."""
@@ -103,8 +111,7 @@ class _FormLibrary(_EmittedLibrary):
 
 
 class _InnerLibrary(_FormLibrary):
-    def _optimize_functions(self, module: Any) -> None:
-        module.data_layout = self._codegen._data_layout
+    _optimize_functions = _EmittedLibrary._optimize_functions
 
     def _optimize_final_module(self) -> None:
         """The caller's pass covers this code."""

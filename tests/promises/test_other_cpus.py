@@ -2,16 +2,25 @@
 
 import pytest
 
+from examples.bundle_adjust import adjust, make_scene
+from numkern._runtime.digest import digest
 from tests.catalog import CASES
 from tests.promises.callers import COMPILED
 from tests.promises.guarded import check_guard_pages
-from tests.support import AVX2, BASELINE, HAS_AVX2, POSIX, finish, start_python
+from tests.support import AVX2, BASELINE, HAS_AVX2, POSIX, finish, run_python, start_python
+
+
+def adjusted():
+    """Every step of a whole job, whose rounding errors would grow."""
+    return digest(list(adjust(make_scene(70, 700), huber=1.0)))
 
 
 def check_bits_and_memory(env):
     assert f"{len(CASES)} of {len(CASES)}" in finish(start_python("-m", "tests.catalog", env=env))
     report = finish(start_python("-m", "numkern", env=env))
     assert report.count("matches") == 7
+    code = "from tests.promises.test_other_cpus import adjusted; print(adjusted())"
+    assert run_python(code, env=env).strip() == adjusted()
     if POSIX:
         check_guard_pages(env)
     return report

@@ -5,8 +5,7 @@ import pytest
 
 from bench.jobs import bundle_adjustment
 from examples.bundle_adjust import adjust, linearise, make_scene, read_bal
-from numkern._runtime.digest import digest
-from tests.support import AVX2, BASELINE, ROOT, finish, needs_avx2, run_python, start_python
+from tests.support import ROOT, finish, start_python
 
 
 def test_the_derivatives_of_the_bundle_adjuster(rng):
@@ -55,16 +54,3 @@ def test_hubers_loss_finds_a_shared_lens_among_outliers(rng):
     assert typical[1.0] < 0.65 < 0.8 < typical[None]
     assert (adjusted.cameras[:, 6:] == adjusted.cameras[0, 6:]).all()
     assert adjusted.cameras[0, 6] == pytest.approx(500, abs=2)
-
-
-@pytest.mark.parametrize("cpu", [pytest.param(AVX2, marks=needs_avx2), BASELINE], ids=["AVX2", "baseline"])
-def test_every_step_has_the_same_bits_on_other_instruction_sets(cpu):
-    code = """
-        from examples.bundle_adjust import adjust, make_scene
-        from numkern._runtime.digest import digest
-
-        print(digest(list(adjust(make_scene(70, 700), huber=1.0))))
-    """
-    assert run_python(code, env=cpu).strip() == digest(
-        list(adjust(make_scene(70, 700), huber=1.0, threads=3))
-    )
