@@ -27,6 +27,8 @@ _TINY, _BUSY = 4, 1 << 16
 LONG = 1024
 #: The items of b that are multiplied where they lie.
 _FITS_UNPACKED = 104 * 104
+#: The items of a matrix that is turned in registers for a few vectors.
+_WORTH_TURNING = 512
 
 
 class Job(NamedTuple):
@@ -58,6 +60,11 @@ class Job(NamedTuple):
         """Whether a row is too short for a register, or cannot be loaded as one."""
         awkward = any_of([self.paired, self.scattered, self.m == 1, self.n == 1])
         return any_of([self.fits(_TINY), all_of([awkward, self.fits(16)])])
+
+    @property
+    def is_brief(self) -> Any:
+        """Whether all its terms take less time in a lane than the choice of tiles would."""
+        return all_of([self.fits(16), self.m * self.k * self.n <= 96 * WIDTH, negated(self.fills_one_tile)])
 
     @property
     def unrolls_in_lanes(self) -> Any:
@@ -115,9 +122,9 @@ STACK_ROUTES = (
     ),
     Route(
         "lanes",
-        lambda job: all_of([job.count >= WIDTH, job.suits_lanes]),
+        lambda job: all_of([job.count >= WIDTH, any_of([job.suits_lanes, job.is_brief])]),
         stacked.across_lanes,
-        "3.9x on 3x3; 2.6x on 6x6 times a vector",
+        "3.9x on 3x3; 2.6x on 6x6 times a vector; 2.2x on 500 of 6x6 with b transposed",
         lambda job: [job.unrolls_in_lanes] * 3,
     ),
     Route(
@@ -145,7 +152,8 @@ def suits_gemv(b: Grid) -> Any:
 
 def _has_few_rows(c: Grid, b: Grid, fused: bool) -> Any:
     """The other families' fused products are seldom skinny, and are spared the compilation."""
-    skinny = all_of([not fused, c.shape[0] <= FOUR_ROWS.rows, b.shape[0] * b.shape[1] > _FITS_UNPACKED])
+    large = b.shape[0] * b.shape[1] > select(b.is_dense, _FITS_UNPACKED, _WORTH_TURNING)
+    skinny = all_of([not fused, c.shape[0] <= FOUR_ROWS.rows, large])
     return any_of([c.shape[0] == 1, skinny]) & suits_gemv(b)
 
 
@@ -195,7 +203,8 @@ def oriented(c: Grid, a: Grid, b: Grid, fused: bool) -> tuple[Grid, Grid, Grid]:
         return c, a, b
     (m, n), k = c.shape, b.shape[0]
     pays = select(a.T.is_dense, k >= 2 * n, (k >= 8) & ((n == 2) | ~b.is_dense))
-    return turned(all_of([n > 1, 2 * n <= WIDTH, m > WIDTH, k * m > _FITS_UNPACKED, pays]))
+    pays = pays & ((k * m > _WORTH_TURNING) | a.T.is_dense)
+    return turned(all_of([n > 1, 2 * n <= WIDTH, m > WIDTH, pays]))
 
 
 def take_route(c: Grid, a: Grid, b: Grid, mode: Any, fused: bool) -> None:
