@@ -428,7 +428,9 @@ def main():
         for interface, rows in results.items():
             if rows:
                 ratios, losses = [row[0] for row in rows], sorted(row for row in rows if row[0] < LEVEL)
-                spread = f"median {np.median(ratios):.2f}x, worst {min(ratios):.2f}x"
+                spread = "worst {:.2f}x, median {:.2f}x, best {:.2f}x".format(
+                    *np.quantile(ratios, [0, 0.5, 1])
+                )
                 print(f"{name}, {interface}: {spread}, {len(losses)} of {len(rows)} behind", flush=True)
                 for ratio, ours, arguments in losses[: options.worst]:
                     print(f"    {ratio:.2f}x in {ours * 1e6:,.0f} µs: {arguments}")

@@ -84,14 +84,11 @@ class Regression:
         # Each parameter is a combination of the unknowns. The intercept is the fit at a row of zeros.
         combinations, params = np.eye(m, n), self._unknowns[:m]
         if self._has_intercept:
-            combinations = np.vstack([self._shifted(np.zeros((1, m))), combinations])
-            params = np.vstack([fit.totals[INTERCEPT], params])
-        self.identified = self._are_identified(combinations)
-        self.params, self.stderr = (
-            self._per_target(params.copy()),
-            self._per_target(self._errors(combinations)),
-        )
+            combinations = np.concatenate([self._shifted(np.zeros((1, m))), combinations])
+            params = np.concatenate([fit.totals[None, INTERCEPT], params])
+        self.identified, self.params = self._are_identified(combinations), self._per_target(params.copy())
         directions, lengths = self._whitened(combinations)
+        self.stderr = self._per_target(self._errors(directions, lengths))
         with np.errstate(over="ignore"):
             halves = np.array(
                 [product(product(directions, middle, 1), directions.T, 1) for middle in spread.middle]
@@ -118,11 +115,13 @@ class Regression:
         """Rows as the sums saw them."""
         if not self._has_intercept:
             return design
-        return np.c_[design - self._origin[: design.shape[1]], np.ones(len(design))]
+        return np.concatenate([design - self._origin[: design.shape[1]], np.ones((len(design), 1))], axis=1)
 
     def _are_identified(self, combinations: Array) -> Array:
         """Whether each combination of the unknowns is the same for all equally good fits."""
         free, slack = self._basis.free, self._basis.slack
+        if not free.size:
+            return np.ones(len(combinations), bool)
         unmoved = np.abs(product(combinations, free, 1)) <= product(np.abs(combinations), slack, 1)
         return np.asarray(unmoved.all(axis=1))
 
@@ -136,8 +135,7 @@ class Regression:
             known &= _quadratic(directions, self._spread.unknown) <= _DEPENDS
         return directions, np.where(known, lengths, np.nan)
 
-    def _errors(self, combinations: Array) -> Array:
-        directions, lengths = self._whitened(combinations)
+    def _errors(self, directions: Array, lengths: Array) -> Array:
         errors = np.empty((len(directions), len(self._spread.middle)))
         for target, middle in enumerate(self._spread.middle):
             errors[:, target] = np.sqrt(_quadratic(directions, middle)) * lengths
@@ -187,7 +185,7 @@ class Regression:
         They need SciPy, and are NaN for a row whose mean the data do not identify.
         """
         rows = self._rows(design)
-        centre, error = self._per_target(self._fitted(rows)), self._per_target(self._errors(rows))
+        centre, error = map(self._per_target, (self._fitted(rows), self._errors(*self._whitened(rows))))
         return self._interval(
             centre, np.sqrt(error * error + np.square(self.sigma)) if observation else error, level
         )

@@ -17,7 +17,7 @@ from numkern.leastsq.many.sums import LANES, Data, add_row, clear, load_rows
 from numkern.leastsq.sources.opening import as_table, paired
 
 #: Nanoseconds of summing in a lane, beyond which `lstsq` fits a group sooner. Results depend on it.
-_LONGEST_IN_A_LANE = 100_000
+_LONGEST_IN_A_LANE = 40_000
 _ROWS_AT_ONCE = 8
 
 

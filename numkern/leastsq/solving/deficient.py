@@ -48,6 +48,8 @@ class Unknowns(NamedTuple):
     #: Infinite for a refusal.
     error: float
     basis: Basis | None = None
+    #: What `try_full_rank` left of the inverse factor, where it found them.
+    inverse: Array | None = None
 
 
 @kernel

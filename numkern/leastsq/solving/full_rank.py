@@ -74,11 +74,14 @@ def _full_rank_serially(
 def try_full_rank(
     gram: Array, cross: Array, norms: Array, ridge: float, m: int, threads: int | None
 ) -> tuple[Any, ...]:
-    """The solution as a stack of one, and what `_full_rank` returns. `gram` is read above its diagonal."""
+    """The solution as a stack of one, U⁻ᵀ with scaled columns, and what `_full_rank` returns.
+
+    `gram` is read above its diagonal. Unless U⁻ᵀ comes back square, it is only workspace.
+    """
     n, p = cross.shape
     span = min(n, _INVERTED_AT_ONCE)
     x, u, inverse = np.empty((1, n, p)), np.empty((n + 1, n | 8)), np.empty((n, span))
     nanoseconds = 0.01 * n * n * (n + p)
     if is_brief(1 if threads is None and n < _THREADED_ORDER else threads, nanoseconds):
-        return x, *_full_rank_serially(gram, cross, norms, ridge, m, u[:, :n], x[0], inverse)
-    return x, *_full_rank(gram, cross, norms, ridge, m, u[:, :n], x[0], inverse, threads)
+        return x, inverse, *_full_rank_serially(gram, cross, norms, ridge, m, u[:, :n], x[0], inverse)
+    return x, inverse, *_full_rank(gram, cross, norms, ridge, m, u[:, :n], x[0], inverse, threads)

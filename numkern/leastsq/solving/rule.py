@@ -72,7 +72,7 @@ class Fit(NamedTuple):
         return np.where(self.rss_holds(0), self.totals[RSS], 0.0)
 
     def solution(self, rss: Array) -> Solution:
-        x, rank, error, _ = self.unknowns
+        x, rank, error = self.unknowns[:3]
         coef = x[0, : self.sums.unknowns[0]].copy()
         return solution(coef, self.totals[INTERCEPT], rank, rss, error, self.sums.vector)
 
@@ -121,9 +121,9 @@ def solve_sums(sums: Sums, request: Request, first_pass: bool = False) -> Fit:
 
     error = math.inf
     if not exact and n:
-        x, rank, trace = try_full_rank(node[0], node[0, :n, n:], norms, ridge, m, threads)
+        x, inverse, rank, trace = try_full_rank(node[0], node[0, :n, n:], norms, ridge, m, threads)
         if trace * cut * cut < 1:  # no scaled pivot is below 1 / trace
-            found, error = Unknowns(x, rank, 0.0), 2 * noise * trace
+            found, error = Unknowns(x, rank, 0.0, None, inverse), 2 * noise * trace
     if not error <= tolerance and not first_pass:
         may_cut = exact and unshifted.min(initial=1.0) >= _FAR_ORIGIN
         for cut in request.rcond, *(coarser for coarser in CUTS if may_cut and coarser > request.rcond):
@@ -142,7 +142,7 @@ def solve_sums(sums: Sums, request: Request, first_pass: bool = False) -> Fit:
         squared_errors(node, found.x, totals[RSS])
     elif found.rank == sums.counted and not ridge:  # the fit passes through every row
         totals[RSS] = totals[RSS_NOISE] = 0.0
-    return Fit(sums, Unknowns(found.x, found.rank, error, found.basis), totals)
+    return Fit(sums, found._replace(error=error), totals)
 
 
 def solve_as_needed(sums: Callable[[str], Sums], request: Request, rss_digits: int | None = None) -> Fit:
@@ -165,10 +165,12 @@ def solve_stream(sums: Sums, request: Request) -> Solution:
 
 
 def basis_of(fit: Fit, threads: int | None) -> Basis:
-    """For a fit without a ridge. The blocked factorisation does not give one."""
-    basis = fit.unknowns.basis
+    """For a fit without a ridge."""
+    (_, rank, _, basis, inverse), n = fit.unknowns, fit.sums.unknowns[1]
     if basis is None:
         norms, unshifted = _measured(fit.sums, 0.0)
+        if inverse is not None and inverse.shape[1] == rank == n:
+            return Basis(inverse / np.sqrt(norms[:n]), *np.empty((2, n, 0)))
         basis = least_norm(fit.sums, norms, unshifted, 0.0, 0.0, threads).basis
     assert basis is not None
     return basis

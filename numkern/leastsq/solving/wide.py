@@ -109,7 +109,7 @@ def _in_float64(
         gram, norms = gram + np.diag(ridge / weight), norms + ridge / weight
     if not _are_moderate(norms):
         return None
-    solved, _, trace = try_full_rank(gram, right, norms, 0.0, n, threads)
+    solved, _, _, trace = try_full_rank(gram, right, norms, 0.0, n, threads)
     if not 2 * sums.noise * trace <= GOOD_ENOUGH or trace * rcond * rcond >= 1:
         return None
     z, offset = solved[0], np.zeros(p)
