@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from numkern._dense.reflectors import BLOCK, make_reflector, reflect, reflect_all
+from numkern._dense.reflectors import BLOCK, by_columns, make_reflector, reflect, reflect_all
 from numkern._dense.scaling import column_size, scale, scales_for
 from numkern._simd.complexes import conj
 from numkern._simd.flow import Variable, panels, span
@@ -18,9 +18,12 @@ def _triangulate(a: Grid, taus: Grid, widths: Sequence[int]) -> None:
             _triangulate(a[p:, p:q], taus[p:q], widths[1:])
             reflect_all(a[p:, p:q], taus[p:q], a[p:, q:], adjoint=True)
         return
+    panel = by_columns(a) if a.blocked else a
     for j in span(taus.shape[0]):
-        tau = taus[j] = make_reflector(a[j:, j])
-        reflect(a[j:, j], conj(tau), a[j:, j + 1 :])
+        tau = taus[j] = make_reflector(panel[j:, j])
+        reflect(panel[j:, j], conj(tau), panel[j:, j + 1 :])
+    if a.blocked:
+        a[()] = panel
 
 
 def factor_scaled(a: Grid) -> Grid:

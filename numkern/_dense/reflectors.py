@@ -4,38 +4,67 @@ The first entry of v is one, and the rest is stored in the column that it clears
 """
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 from numkern._dense.product.matrices import deduct, product
 from numkern._dense.triangular import backward, forward
-from numkern._simd.complexes import Number, add_square, conj, fma, fused_product, is_complex, select
-from numkern._simd.flow import Variable, backwards, span, when
+from numkern._simd.complexes import (
+    Number,
+    add_square,
+    conj,
+    each_part,
+    fma,
+    fused_product,
+    is_complex,
+    select,
+)
+from numkern._simd.flow import Variable, backwards, first_of, span
 from numkern._simd.grids import Grid, strips
 from numkern._simd.traceable import separately
-from numkern._simd.tracing import copysign, smaller, sqrt
+from numkern._simd.tracing import copysign, lane_total, smaller, sqrt, traced
 
 #: The reflectors that are applied to a blocked grid at once.
 BLOCK = 32
+#: Up to this many pairs of a reflector and a column, tiles would be nearly empty.
+_FEW_PAIRS = 64
+_PARTIAL_SUMS = 16
+
+
+def _overlap(x: Grid, y: Grid) -> Number:
+    """xᴴy of blocked vectors that are known to be dense."""
+    sums = Variable(0.0, x.like + traced(0.0, _PARTIAL_SUMS))
+    for left, right in strips(x, y, width=_PARTIAL_SUMS):
+        sums.value = fma(conj(left[()]), right[()], sums.value)
+    return each_part(lane_total, sums.value)
+
+
+def by_columns(a: Grid) -> Grid:
+    """A copy of a narrow blocked grid, in which lanes run down the columns."""
+    return a.T.copy().T
 
 
 def make_reflector(x: Grid) -> Number:
     """Turn `x`, which `scales_for` has scaled, into a real multiple of its first axis by Hᴴ. Returns τ."""
     first, rest = x[0], Variable(0.0, x.like.real)
-    for i in span(1, x.shape[0]):
-        rest.value = add_square(x[i], rest.value)
+    if x.blocked and x.is_known_dense:
+        rest.value = _overlap(x[1:], x[1:]).real
+    else:
+        for i in span(1, x.shape[0]):
+            rest.value = add_square(x[i], rest.value)
     others = add_square(first.imag, rest.value) if is_complex(first) else rest.value
     acts = others > 2.0**-1000
     length = -copysign(sqrt(add_square(first.real, others)), first.real)
     scale = select(acts, 1.0 / (first - length), 0.0)
-    for i in span(1, x.shape[0]):
-        x[i] = fused_product(x[i], scale)
+    for entry in strips(x[1:]):
+        entry[()] = fused_product(entry[()], scale)
     x[0] = select(acts, length, first.real)
     return select(acts, (length - first) / length, 0.0)
 
 
 def _bundles(c: Grid) -> Iterator[list[Grid]]:
     """A few columns at a time, since a loop over one would wait for its own sum."""
-    if c.blocked or c.unrolled:
+    if c.unrolled:
         yield from ([column] for column in strips(c))
         return
     done = 0
@@ -46,8 +75,19 @@ def _bundles(c: Grid) -> Iterator[list[Grid]]:
         done = stop
 
 
+def _reflect_long(v: Grid, tau: Number, column: Grid) -> None:
+    weight = fused_product(column[0] + _overlap(v[1:], column[1:]), -tau)
+    column[0] = column[0] + weight
+    for entry, target in strips(v[1:], column[1:]):
+        target[()] = fma(entry[()], weight, target[()])
+
+
 def reflect(v: Grid, tau: Number, c: Grid) -> None:
-    """c = H c"""
+    """c = H c. Blocked grids must be `by_columns`."""
+    if c.blocked:
+        for j in span(c.shape[1]):
+            _reflect_long(v, tau, c[:, j])
+        return
     for columns in _bundles(c):
         overlaps = [Variable(column[0]) for column in columns]
         for i in span(1, v.shape[0]):
@@ -75,6 +115,13 @@ def _reflect_block(stored: Grid, taus: Grid, c: Grid, adjoint: bool) -> None:
     deduct(c, v, weights)
 
 
+def _reflect_few(stored: Grid, taus: Grid, c: Grid, adjoint: bool) -> None:
+    vectors, columns = by_columns(stored), by_columns(c)
+    for j in (span if adjoint else backwards)(taus.shape[0]):
+        reflect(vectors[j:, j], conj(taus[j]) if adjoint else taus[j], columns[j:])
+    c[()] = columns
+
+
 def reflect_all(
     stored: Grid, taus: Grid, c: Grid, adjoint: bool = False, from_identity: bool = False
 ) -> None:
@@ -87,8 +134,11 @@ def reflect_all(
             reflect(stored[j:, j], conj(taus[j]) if adjoint else taus[j], target)
             continue
         stop = smaller(j + width, count)
-        with when(target.shape[1] > 0):
-            separately(_reflect_block, stored[j:, j:stop], taus[j:stop], target, adjoint)
+        pairs, block = (stop - j) * target.shape[1], (stored[j:, j:stop], taus[j:stop], target, adjoint)
+        first_of(
+            (pairs > _FEW_PAIRS, partial(separately, _reflect_block, *block)),
+            (pairs > 0, partial(separately, _reflect_few, *block)),
+        )
 
 
 def explicit(stored: Grid, v: Grid) -> None:

@@ -305,11 +305,12 @@ def either(condition: Any, a: Grid, b: Grid) -> Grid:
     return Grid(memory, shape, strides, 0, a.conjugated)
 
 
-def strips(*grids: Grid) -> Iterator[Any]:
+def strips(*grids: Grid, width: int = 0) -> Iterator[Any]:
     """Each index of the last axis of some grids, for a step that treats all of them alike.
 
     It yields a grid of one rank less for each that is given. Blocked grids that are known to be dense
-    yield several indices at once, one in each lane. Lanes past the end hold zeros.
+    yield several indices at once, one in each lane. Lanes past the end hold zeros. A `width` fixes their
+    number, for a sum whose order must be the same on every CPU.
     """
     length = grids[0].shape[-1]
 
@@ -321,11 +322,12 @@ def strips(*grids: Grid) -> Iterator[Any]:
     if not all(grid.blocked and grid.is_known_dense for grid in grids):
         yield from map(at, span(length))
         return
-    edge = traced(length) & -_STRIP
-    for j in span(0, edge, _STRIP):
-        yield at(j, width=_STRIP)
-    for j in span(edge, length, WIDTH):
-        yield at(j, width=WIDTH, mask=lane_numbers(WIDTH) < length - j)
+    wide, narrow = width or _STRIP, width or WIDTH
+    edge = traced(length) & -wide
+    for j in span(0, edge, wide):
+        yield at(j, width=wide)
+    for j in span(edge, length, narrow):
+        yield at(j, width=narrow, mask=lane_numbers(narrow) < length - j)
 
 
 def entries(*grids: Grid) -> Iterator[Any]:

@@ -16,7 +16,16 @@ import numpy as np
 from llvmlite import ir
 
 from numkern._compile.primitives import F64, I64, call_llvm
-from numkern._simd.lanes import ARITHMETIC, COMPARISONS, UNARY, instruction, intrinsic, keep_larger, splat
+from numkern._simd.lanes import (
+    ARITHMETIC,
+    COMPARISONS,
+    UNARY,
+    instruction,
+    intrinsic,
+    keep_larger,
+    pick,
+    splat,
+)
 
 BIT = ir.IntType(1)
 #: From the narrowest to the widest. Mixed operands convert to the wider.
@@ -221,6 +230,15 @@ def largest_lane(x: Traced) -> Traced:
     if not x.width:
         return x
     return Traced(call_llvm(current().builder, "vector.reduce.smax", [x.value.type], I64, [x.value]))
+
+
+def lane_total(x: Traced) -> Traced:
+    """Add each lane to the one half way along, until one is left."""
+    builder = current().builder
+    while half := x.width // 2:
+        low, high = (Traced(pick(builder, x.value, x.value, range(s, s + half))) for s in (0, half))
+        x = low + high
+    return Traced(builder.extract_element(x.value, I64(0)))
 
 
 def any_lane(mask: Any) -> Any:

@@ -15,7 +15,7 @@ from numkern._dense.product.matrices import deduct, multiply, product
 from numkern._dense.reflectors import reflect_all
 from numkern._dense.scaling import is_finite, scale
 from numkern._dense.spectra import singular
-from numkern._dense.triangular import backward, of_diagonal
+from numkern._dense.triangular import backward, forward, of_diagonal
 from numkern._runtime.failures import Errors
 from numkern._runtime.inputs import FLOAT64, Array, converted
 from numkern._runtime.stacks.from_compiled import Form, compiles_to, is_given, item_dtype, rank
@@ -36,6 +36,16 @@ def _inverse_factors(a: Grid, cut: Any) -> tuple[Grid, Grid, Any]:
     for i in span(values.shape[0]):
         scale(vh[i], select(values[i] > cut * values[0], 1.0 / values[i], 0.0))
     return vh.H, u.H, sound
+
+
+def _through_rows(r: Grid, c: Grid, x: Grid) -> None:
+    """The least norm for independent rows. With rᴴ = Q T, it is Q T⁻ᴴ c."""
+    m, turned = r.shape[0], r.H.copy()
+    taus, lower = qr.factor(turned)[0], turned[:m].H
+    forward(lower, c, of_diagonal(lower))
+    x[:] = 0.0
+    x[:m] = c
+    reflect_all(turned, taus, x)
 
 
 def _least_norm(r: Grid, c: Grid, cut: Grid, x: Grid, missed: Grid) -> None:
@@ -116,9 +126,9 @@ class _LeastSquares(_Cutting):
             x[()] = c[:n]
             backward(a[:n], x, of_diagonal(a[:n]))
 
-        first_of((m >= n, substitute))
-        sound = all_of([finite, finite_b, converged, cut < math.inf])
-        sure = ~sound | ((kept.value == n) & is_finite(x))
+        sound, full = all_of([finite, finite_b, converged, cut < math.inf]), kept.value == p
+        first_of((m >= n, substitute), (m > 0, lambda: redo_unless(~full, _through_rows, [a, c], [x])))
+        sure = ~sound | (full & is_finite(x))
         redo_unless(sure, _least_norm, [a[:p], c[:p], vector_of(cut)], [x, residuals])
         for column, total in strips(c[p:], residuals):
             total[()] = total[()] + squared_length(column)

@@ -125,7 +125,15 @@ def problems(rng, dtype, m, n):
 
 @pytest.mark.parametrize(
     ("dtype", "m", "n"),
-    [(float, 9, 4), (float, 4, 4), (float, 3, 8), (float, 70, 30), (float, 25, 40), (complex, 6, 3)],
+    [
+        (float, 9, 4),
+        (float, 4, 4),
+        (float, 3, 8),
+        (float, 70, 30),
+        (float, 25, 40),
+        (complex, 6, 3),
+        (complex, 3, 6),
+    ],
 )
 def test_lstsq_and_pinv(rng, dtype, m, n):
     a, b = problems(rng, dtype, m, n), gaussian(rng, dtype, 5, m, 2)

@@ -25,7 +25,7 @@ Core = tuple[str, ...]
 #: A first core axis of this name is walked by the operation itself, and is no part of the layout.
 TIME = "time"
 #: The fewest matrices that repay lanes, and a kernel of their own sizes.
-FEWEST_IN_LANES, FEWEST_SPECIALISED = 4, 256
+FEWEST_IN_LANES, FEWEST_SPECIALISED = 2, 256
 
 
 class Method(enum.IntEnum):
