@@ -40,4 +40,5 @@ def _cold(rng, name):
 
 for name, job in JOBS.items():
     add("jobs", job.TITLE, _warm, job, targets={job.PEER: None})
+for name, job in JOBS.items():
     add("first calls of jobs", job.TITLE, _cold, name, targets={})

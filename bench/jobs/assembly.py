@@ -2,7 +2,7 @@ import numpy as np
 
 from examples.stiffness import make_mesh, stiffness
 
-TITLE = "stiffness matrices of 197,000 tetrahedra"
+TITLE = "Stiffness matrices of 197,000 tetrahedra"
 PEER = "NumPy"
 
 inputs, ours = make_mesh, stiffness

@@ -7,7 +7,7 @@ from scipy.spatial.transform import Rotation
 
 from examples.bundle_adjust import Scene, adjust, make_scene
 
-TITLE = "Adjust a bundle of 200 cameras and 6,000 points"
+TITLE = "Bundle adjustment of 200 cameras and 6,000 points"
 PEER = "NumPy stacks, SciPy's BSR products and splu"
 TOLERANCE = 1e-5
 

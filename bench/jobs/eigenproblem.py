@@ -5,7 +5,7 @@ import numpy as np
 from numkern import hessenberg
 
 TITLE = "All eigenvalues of a 500x500 matrix, and its ten least stable modes"
-PEER = "numpy.linalg.eig"
+PEER = "np.linalg.eig"
 TOLERANCE = 1e-8
 
 

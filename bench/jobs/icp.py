@@ -2,7 +2,7 @@ import numpy as np
 
 from examples.align_scans import align, make_scans
 
-TITLE = "normals of a 640x480 float32 scan, and ICP"
+TITLE = "Normals of a 640x480 float32 scan, and ICP"
 PEER = "NumPy"
 TOLERANCE = 1e-4
 

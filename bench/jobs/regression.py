@@ -6,7 +6,7 @@ import statsmodels.api as sm
 
 from numkern import leastsq
 
-TITLE = "A regression with standard errors, 327,000 rows and 32 columns"
+TITLE = "Regression with standard errors, 327,000 rows and 32 columns"
 PEER = "statsmodels"
 TOLERANCE = 1e-8
 
