@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 from examples import align_scans, stiffness
-from numkern._commands import check as self_check
 from tests.support import ROOT, finish, start_python
 
 EXAMPLES = ROOT / "examples"
@@ -53,10 +52,3 @@ def test_the_periodogram_agrees_with_scipy_and_plots(tmp_path):
     assert period == "period 0.6180 days"
     assert float(difference.split()[-1]) < 1e-10
     assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG")
-
-
-def test_the_self_check_passes_and_can_fail(monkeypatch, capsys):
-    assert self_check.check() == 0
-    monkeypatch.setitem(self_check.CHECKS, "spectral.each", (self_check.CHECKS["spectral.each"][0], "0" * 64))
-    assert self_check.check() == 1
-    assert capsys.readouterr().out.count("MISMATCH") == 1

@@ -38,7 +38,7 @@ def _cold(rng, name):
     return [SelfTimed(lambda: seconds_in_a_new_process(before, "ours(*given)", cold=True))]
 
 
-for name, job in JOBS.items():
+for job in JOBS.values():
     add("jobs", job.TITLE, _warm, job, targets={job.PEER: None})
 for name, job in JOBS.items():
     add("first calls of jobs", job.TITLE, _cold, name, targets={})

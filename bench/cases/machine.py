@@ -6,7 +6,7 @@ from bench.table import add
 from numkern._compile.decorators import Constant, kernel
 from numkern._compile.target import REGISTERS, WIDTH
 from numkern._simd.across import total
-from numkern._simd.lanes import Shape, add_product, fma, full
+from numkern._simd.lanes import Shape, fma, full
 from numkern._simd.memory import load_whole, store_whole
 from numkern._simd.views import DenseVector
 
@@ -18,7 +18,7 @@ ROUNDS, DOUBLES = 100_000, 16_000_000
 def _spin(x: DenseVector, fused: Constant):
     sums = load_whole(x, CHAINS)
     for _ in range(ROUNDS):
-        sums = add_product(sums, x[0], x[0], fused)
+        sums = fma(sums, x[0], x[0]) if fused else sums * x[0] + x[0]
     store_whole(x, sums)
 
 

@@ -46,6 +46,7 @@ def _spectra() -> Calls:
         yield partial(spectral.each, run, t)
         yield partial(spectral.at, run, 0.5)
         yield partial(spectral.bound, run)
+        yield partial(spectral.render, run, 8000, 99)
         yield partial(lambda run: spectral.each(spectral.tabulate(run), t), run)
     yield from (partial(spectral.analyze, t, t, 0, 1, count) for count in (9, 999))
     yield partial(spectral.horner, t, t)
@@ -78,6 +79,12 @@ def _systems() -> Calls:
         yield partial(hessenberg.frequency_response, a, b, b, 0, 1j * b)
         yield partial(hessenberg.solve_shifted, a, b, b)
         yield partial(linalg.eig, a)
+        for matrix in a, a + a.T:
+            yield partial(lambda x: hessenberg.eigenvectors(x, hessenberg.eigenvalues(x)), matrix)
+    chain, ends = np.eye(40, k=1) + np.eye(40, k=-1) - 3 * np.eye(40), np.eye(40)[[0, -1]]
+    mixing = np.linalg.qr(scattered(12, 40, 40))[0]
+    for a, b, c in (chain, *ends), (mixing.T @ chain @ mixing, *(ends @ mixing)):  # into the stop band
+        yield partial(hessenberg.frequency_response, a, b, c, 0, [0.1j, 1j, 100j], errors="nan")
     rows = np.arange(900)
     blocks = scattered(9, 900, 2, 3), scattered(10, 900, 2, 9), scattered(11, 900, 2)
     for cameras in rows % 7, (rows // 3 + rows % 3) // 3:

@@ -27,7 +27,6 @@ from numkern._compile.primitives import (
     call_llvm,
     define,
     primitive,
-    value_of,
 )
 from numkern._compile.target import WIDTH
 
@@ -247,17 +246,6 @@ def lane_numbers(shape: Any) -> Definition:
 def fma(a: Any, b: Any, c: Any) -> Definition:
     """``a * b + c`` with one rounding, on every CPU."""
     return _lanewise([a, b, c], intrinsic("fma"))
-
-
-@primitive
-def add_product(a: Any, b: Any, c: Any, fused: Any) -> Definition:
-    """``a * b + c``, with one rounding if the constant `fused` is true and with two if not."""
-
-    def unfused(builder: Any, x: Any, y: Any, z: Any) -> Any:
-        return builder.fadd(z, builder.fmul(x, y))
-
-    typ, emit = _lanewise([a, b, c], intrinsic("fma") if value_of(fused) else unfused)
-    return typ, lambda context, builder, *values: emit(context, builder, *values[:3])
 
 
 @primitive
