@@ -4,36 +4,36 @@ from bench.table import OURS, load
 
 #: The kernels of the documentation, each with its wording there. Those with a star are in the chart too.
 PUBLISHED = {
-    "linalg: inv, stack of 3x3": "*`inv`, a stack of 3x3",
-    "linalg: solve, stack of 6x6": "*`solve`, a stack of 6x6",
-    "linalg: solve, stack of 16x16": "`solve`, a stack of 16x16",
-    "linalg: eigh, stack of 3x3": "*`eigh`, a stack of 3x3",
-    "linalg: svd, stack of 3x3": "*`svd`, a stack of 3x3",
-    "linalg: svd, stack of 16x16": "`svd`, a stack of 16x16",
-    "linalg: qr, stack of 32x6": "`qr`, a stack of 32x6",
-    "linalg: solve, 3x3 in @njit": "`solve`, one 3x3 inside `@njit`",
+    "linalg: inv, stack of 3x3": "*`inv`, 2,048 of 3x3",
+    "linalg: solve, stack of 6x6": "*`solve`, 1,365 of 6x6",
+    "linalg: solve, stack of 16x16": "`solve`, 256 of 16x16",
+    "linalg: eigh, stack of 3x3": "*`eigh`, 2,048 of 3x3",
+    "linalg: svd, stack of 3x3": "*`svd`, 2,048 of 3x3",
+    "linalg: svd, stack of 16x16": "`svd`, 256 of 16x16",
+    "linalg: qr, stack of 32x6": "`qr`, 256 of 32x6",
+    "linalg: solve, 3x3 in @njit": "`solve`, 1,000 single 3x3 inside `@njit`",
     "linalg: solve, one 1000x1000": "`solve`, one 1000x1000",
     "linalg: svd, one 1000x1000": "*`svd`, one 1000x1000",
     "hessenberg: eig, n = 500": "`eig`, one 500x500",
-    "smallblas: stack (3, 3, 3)": "*`matmul`, a stack of 3x3",
-    "smallblas: stack (9, 9, 9)": "`matmul`, a stack of 9x9",
+    "smallblas: stack (3, 3, 3)": "*`matmul`, 3,640 of 3x3",
+    "smallblas: stack (9, 9, 9)": "`matmul`, 404 of 9x9",
     "smallblas: one 1001x1001": "*`matmul`, one 1001x1001",
-    "smallblas: solve_spd, 5000 of 6x6": "`solve_spd`, a stack of 6x6",
-    "vectorize: Kalman scan, 6 states": "*`vectorize`, a scan of Kalman filters with 6 states",
-    "vectorize: tetrahedron stiffness": "`vectorize`, the stiffness of tetrahedra",
-    "vectorize: exp": "`vectorize`, `exp` of an array",
+    "smallblas: solve_spd, 5000 of 6x6": "`solve_spd`, 5,000 of 6x6",
+    "vectorize: Kalman scan, 6 states": "`vectorize`, 40 steps of 512 Kalman filters of 6 states",
+    "vectorize: tetrahedron stiffness": "`vectorize`, the stiffness of 4,099 tetrahedra",
+    "vectorize: exp": "`vectorize`, `exp` of 50,001 numbers",
     "leastsq: lstsq (1000000, 32, 4), C order": "*`leastsq.lstsq`, 1,000,000x32",
     "leastsq: default stream (1000000, 32, 4)": "`NormalEquations`, 1,000,000x32",
     "leastsq: by_group (200000, 4), 4000 groups": "`by_group`, 200,000x4 in 4,000 groups",
-    "leastsq: rolling (200000, 4), window 250": "*`rolling`, 200,000x4",
-    "estimators: StreamingRidgeCV (327000, 32), 50 alphas": "`StreamingRidgeCV`, 50 alphas",
-    "spectral: each, 64 lines": "`each`, 64 lines",
-    "spectral: tabulate and render, 4000 real lines": "*`render` of a table, 4,000 lines",
-    "spectral: analyze, 4097 lines": "`analyze`, 4,097 lines",
-    "spectral: horner, degree 45": "`horner`, degree 45",
+    "leastsq: rolling (200000, 4), window 250": "*`rolling`, 200,000x4 in windows of 250",
+    "estimators: StreamingRidgeCV (327000, 32), 50 alphas": "`StreamingRidgeCV`, 327,000x32 and 50 alphas",
+    "spectral: each, 64 lines": "`each`, 64 lines at 20,001 instants",
+    "spectral: tabulate and render, 4000 real lines": "*`render` of a table, 4,000 lines and 48,000 samples",
+    "spectral: analyze, 4097 lines": "`analyze`, 48,000 values into 4,097 lines",
+    "spectral: horner, degree 45": "`horner`, degree 45 at 100,003 points",
     "schur: solve, path of 1,000 cameras": "*`SchurEliminator.solve`, 1,000 cameras",
     "ortho: orthonormalize (100000, 64, 64)": "`orthonormalize`, 64 columns of 100,000",
-    "hessenberg: 1,000 frequencies, n = 200": "*`frequency_response`, 200 states",
+    "hessenberg: 1,000 frequencies, n = 200": "*`frequency_response`, 200 states at 1,000 points",
     "hessenberg: 100 real eigenvectors, n = 2000": "`eigenvectors`, 100 of 2,000",
 }
 JOBS, FIRST_CALLS = "jobs", "first calls of jobs"
@@ -92,18 +92,20 @@ def _times_as_fast(ratio):
     return f"{ratio:.0f}x" if ratio >= 10 else f"{ratio:.1f}x" if ratio >= 1 else f"{ratio:.2f}x"
 
 
+def _against(times, key):
+    return "; ".join(f"{_times_as_fast(ratio)} {peer}" for peer, ratio in _ratios(times, key))
+
+
 def page(times):
     """The tables of the documentation."""
     lines = [_peaks(limits(times)), "", "### Whole jobs", ""]
-    lines += ["| job | time | first call | peer | ratio |", "|---|--:|--:|---|--:|"]
+    lines += ["| job | time | first call | ratio to each peer |", "|---|--:|--:|---|"]
     for case in (case for case in load() if case.family == JOBS):
         spelled = [_spelled(times[f"{family}: {case.name}", OURS]) for family in (JOBS, FIRST_CALLS)]
-        for peer, ratio in _ratios(times, case.key):
-            lines.append(f"| {case.name} | {' | '.join(spelled)} | {peer} | {_times_as_fast(ratio)} |")
+        lines.append(f"| {case.name} | {' | '.join(spelled)} | {_against(times, case.key)} |")
     lines += ["", "### Kernels", "", "| kernel | time | ratio to each peer |", "|---|--:|---|"]
     for key, wording in PUBLISHED.items():
-        peers = "; ".join(f"{_times_as_fast(ratio)} {peer}" for peer, ratio in _ratios(times, key))
-        lines.append(f"| {wording.lstrip('*')} | {_spelled(times[key, OURS])} | {peers} |")
+        lines.append(f"| {wording.lstrip('*')} | {_spelled(times[key, OURS])} | {_against(times, key)} |")
     return "\n".join(lines)
 
 
@@ -152,20 +154,17 @@ def chart(times, path):
 
     rows = {case.key: case.name for case in load() if case.family == JOBS}
     rows |= {key: wording[1:].replace("`", "") for key, wording in PUBLISHED.items() if wording[0] == "*"}
-    bars = {
-        f"{name}\nagainst {peer}": ratio
-        for key, name in rows.items()
-        for peer, ratio in _ratios(times, key)[:1]
-    }
-    bars = dict(sorted(bars.items(), key=lambda bar: -bar[1]))
+    ranked = sorted(
+        ((_ratios(times, key), name) for key, name in rows.items()), key=lambda row: -row[0][0][1]
+    )
+    bars = {f"{name}\nagainst {peers[0][0]}": peers[0][1] for peers, name in ranked}
     figure = Figure((9, 0.36 * len(bars) + 0.8), layout="constrained")
     axes = figure.subplots()
     colours = ["#2b6cb0" if ratio >= 1 else "#c05621" for ratio in bars.values()]
     axes.barh(list(bars), [ratio - 1 for ratio in bars.values()], left=1, color=colours)
-    for row, ratio in enumerate(bars.values()):
-        axes.annotate(
-            _times_as_fast(ratio), (max(ratio, 1), row), (3, 0), textcoords="offset points", va="center"
-        )
+    for row, (((_, ratio), *slower), _) in enumerate(ranked):
+        label = _times_as_fast(ratio) + "".join(f"   ({_times_as_fast(x)} {peer})" for peer, x in slower)
+        axes.annotate(label, (max(ratio, 1), row), (3, 0), textcoords="offset points", va="center", size=9)
     axes.set(xscale="log", xlim=(0.2, 100), xlabel="times as fast as the fastest peer, on one thread")
     axes.set_xticks([0.2, 0.5, 1, 2, 5, 10, 20, 50], ["0.2x", "0.5x", "1x", "2x", "5x", "10x", "20x", "50x"])
     axes.margins(y=0.01)

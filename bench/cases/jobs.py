@@ -1,9 +1,11 @@
 """Whole jobs, from input to answer, beside the best way without numkern.
 
 Each module of `bench/jobs` has a `TITLE`, a `PEER`, `inputs()`, and `ours` and `peer`, which must agree.
+It may also name some `COMPILED_PEERS`.
 """
 
 import importlib
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -16,21 +18,25 @@ JOBS = {
 }
 
 
+def _peers(job):
+    return {job.PEER: job.peer} | getattr(job, "COMPILED_PEERS", {})
+
+
 def _warm(rng, job):
     inputs = job.inputs()
 
-    def peer():
+    def checked(peer):
         try:
-            answers = job.ours(*inputs), job.peer(*inputs)
+            answers = job.ours(*inputs), peer(*inputs)
         except ImportError as error:
             raise Missing(error.name) from error
         for ours, theirs in zip(*(x if isinstance(x, tuple) else [x] for x in answers), strict=True):
             assert (
                 abs(np.subtract(ours, theirs)).max() <= getattr(job, "TOLERANCE", 1e-9) * np.abs(theirs).max()
             )
-        return lambda: job.peer(*inputs)
+        return lambda: peer(*inputs)
 
-    return lambda: job.ours(*inputs), lazy(peer)
+    return lambda: job.ours(*inputs), *(lazy(partial(checked, peer)) for peer in _peers(job).values())
 
 
 def _cold(rng, name):
@@ -39,6 +45,6 @@ def _cold(rng, name):
 
 
 for job in JOBS.values():
-    add("jobs", job.TITLE, _warm, job, targets={job.PEER: None})
+    add("jobs", job.TITLE, _warm, job, targets=dict.fromkeys(_peers(job)))
 for name, job in JOBS.items():
     add("first calls of jobs", job.TITLE, _cold, name, targets={})

@@ -8,7 +8,7 @@ from bench.table import EIGEN, add, lazy, native, pointers
 from numkern import linalg as la
 
 #: What `eigen_stacks.cc` has.
-IN_EIGEN = {("eigh", 3): 0, ("svd", 3): 1, ("solve", 3): 3, ("solve", 6): 6, ("solve", 9): 9}
+IN_EIGEN = {("eigh", 3): 0, ("svd", 3): 1, ("inv", 3): 2, ("solve", 3): 3, ("solve", 6): 6, ("solve", 9): 9}
 
 
 def _operands(rng, name, stack, m, n, dtype=float):
@@ -65,16 +65,16 @@ def _in_a_loop(rng, name, n):
 
 def _add_stack(name, m, n, target, dtype=float, eigen=None):
     label = f"{name}, stack of {m}x{n}{'' if dtype is float else f', {np.dtype(dtype)}'}"
-    targets = {"NumPy": target} | ({"Eigen": eigen} if eigen else {})
+    targets = {"NumPy": target} | ({"Eigen": eigen} if (name, m) in IN_EIGEN and dtype is float else {})
     add("linalg", label, _stack, name, m, n, dtype, targets=targets)
 
 
 for name in "solve", "inv", "det":
     for n, target in (2, 25), (3, 25), (4, 25), (6, 8), (8, 8), (9, 3), (12, 3), (16, 3):
-        _add_stack(name, n, n, target, eigen=5 * ((name, n) in IN_EIGEN))
+        _add_stack(name, n, n, target, eigen=5 if name == "solve" else None)
 for name, eigen in ("eigh", 3), ("svd", 10):
     for n, target in (2, 25), (3, 25), (4, 8), (6, 8), (10, 2), (16, 2):
-        _add_stack(name, n, n, target, eigen=eigen * (n == 3))
+        _add_stack(name, n, n, target, eigen=eigen)
 for name, target in ("qr", 8), ("lstsq", 25):
     for m, n in (4, 3), (8, 4), (17, 5), (32, 6):
         _add_stack(name, m, n, target)

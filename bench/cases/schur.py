@@ -6,17 +6,13 @@ import numpy as np
 import scipy.sparse
 import scipy.sparse.linalg
 
-from bench.table import SelfTimed, add, lazy, native, pointers
+from bench.compiled import adjust_by_ceres, ceres
+from bench.table import SelfTimed, add, lazy, pointers
 from examples.bundle_adjust import adjust, linearise, make_scene, read_bal
 from numkern.schur import SchurEliminator
 
 BAL_FILE = os.environ.get("BAL_FILE")
 POINTS_PER_CAMERA, VIEWS = 20, 5
-
-
-def _ceres(function):
-    flags = "-std=c++17", "-DNDEBUG", "-I/usr/include/eigen3", "-lceres", "-lglog"
-    return native("ceres_schur.cc", function, ctypes.c_double, *flags)
 
 
 def _scene():
@@ -29,8 +25,8 @@ def _solvers(sparse, point, camera, e, f, b):
     eliminator = SchurEliminator(point, camera)
     dampings = [0.01 * norms for norms in eliminator.column_norms(e, f)]
 
-    def ceres():
-        solve, counts = _ceres("seconds_per_solve"), (ctypes.c_long(sparse), ctypes.c_long(len(b)))
+    def with_ceres():
+        solve, counts = ceres("seconds_per_solve"), (ctypes.c_long(sparse), ctypes.c_long(len(b)))
         return SelfTimed(lambda: solve(*counts, *pointers(point, camera, e, f, b)))
 
     rows = np.arange(len(b) + 1)
@@ -51,7 +47,7 @@ def _solvers(sparse, point, camera, e, f, b):
             z = np.linalg.solve(s.toarray(), rhs)
         return v @ (g - w @ z), z
 
-    return lambda: eliminator.solve(e, f, b, *dampings, threads=1), lazy(ceres), with_scipy
+    return lambda: eliminator.solve(e, f, b, *dampings, threads=1), lazy(with_ceres), with_scipy
 
 
 def _dense(rng):
@@ -84,16 +80,11 @@ def _sparse(rng, shape, cameras):
 def _whole(rng):
     scene = _scene()
 
-    def ceres():
-        run, given = _ceres("adjust"), pointers(scene.point_index, scene.camera_index, scene.observed)
+    def with_ceres():
+        ceres("adjust")
+        return lambda: adjust_by_ceres(scene, sparse=False)
 
-        def call():
-            unknowns = scene.points.copy(), scene.cameras.copy()
-            return run(ctypes.c_long(len(scene.observed)), *given, *pointers(*unknowns))
-
-        return call
-
-    return lambda: min(cost for cost, _ in adjust(scene, threads=1)), lazy(ceres)
+    return lambda: min(cost for cost, _ in adjust(scene, threads=1)), lazy(with_ceres)
 
 
 name = Path(BAL_FILE).name.split(".")[0] if BAL_FILE else "made-up scene"

@@ -3,7 +3,7 @@ import ctypes
 import numba
 import numpy as np
 
-from bench.table import add, lazy, native, pointers
+from bench.table import EIGEN, add, lazy, native, pointers
 from numkern import smallblas
 
 SHAPES = [
@@ -32,7 +32,13 @@ def _operands(rng, m, k, n, count=None):
 def _assign(rng, shape, transposed):
     a, b, c = _operands(rng, *shape)
     a = a.swapaxes(1, 2).copy().swapaxes(1, 2) if transposed else a
-    return lambda: smallblas.matmul(a, b, c), lambda: np.matmul(a, b, out=c)
+
+    def eigen():
+        products = native("eigen_stacks.cc", "products", None, *EIGEN)
+        arguments = ctypes.c_long(len(a)), *pointers(a, b, c)
+        return lambda: products(*arguments)
+
+    return lambda: smallblas.matmul(a, b, c), lambda: np.matmul(a, b, out=c), lazy(eigen)
 
 
 def _add(rng, shape):
@@ -117,7 +123,8 @@ for shape in SHAPES:
     tiny = max(shape) <= 4
     for turned in False, True:
         name = f"stack {shape}{', transposed' * turned}"
-        _add_case(name, _assign, shape, turned, shape=shape, targets={"np.matmul": 8 if tiny else 2})
+        targets = {"np.matmul": 8 if tiny else 2} | ({"Eigen": None} if name == "stack (3, 3, 3)" else {})
+        _add_case(name, _assign, shape, turned, shape=shape, targets=targets)
     _add_case(
         f"stack {shape}, +=",
         _add,

@@ -1,4 +1,3 @@
-import ctypes
 import functools
 import os
 
@@ -6,8 +5,9 @@ import numba
 import numpy as np
 
 import numkern
+from bench.compiled import filter_by_eigen
 from bench.kalman import in_loops, kalman, on_stacks, problem
-from bench.table import EIGEN, add, lazy, native, optional, pointers
+from bench.table import add, lazy, optional
 from examples.stiffness import EDGES
 
 
@@ -18,12 +18,8 @@ def _scan(rng, n):
         return kalman.scan((x, p), (zs,), model, threads=1)[1][0]
 
     def eigen():
-        filters, found = native("eigen_kalman.cc", "filters", None, *EIGEN), np.empty(zs.shape[:2])
-        given = (ctypes.c_void_p * 7)(*pointers(*arrays))
-        call = functools.partial(filters, n, *map(ctypes.c_long, found.shape[::-1]), given, *pointers(found))
-        call()
-        np.testing.assert_allclose(found, ours(), atol=1e-9)
-        return lambda: (call(), found)
+        np.testing.assert_allclose(filter_by_eigen(*arrays), ours(), atol=1e-9)
+        return lambda: filter_by_eigen(*arrays)
 
     def stacks():
         state = x, p

@@ -1,11 +1,14 @@
-"""A Bode plot of a flexible structure, from its resonances far into the stop band."""
+"""A Bode plot of a flexible structure, from its resonances far into the stop band.
+
+SLICOT and modal sums are faster than the peer, but wrong in the stop band.
+"""
 
 import numpy as np
 
 from numkern import hessenberg
 
 TITLE = "Bode plot of a chain of 20 masses, at 2,000 frequencies"
-PEER = "NumPy's stacked solve (SLICOT and modal sums are wrong in the stop band)"
+PEER = "NumPy's stacked solve"
 TOLERANCE = 1e-7
 
 

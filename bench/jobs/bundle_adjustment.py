@@ -5,10 +5,12 @@ import scipy.sparse
 import scipy.sparse.linalg
 from scipy.spatial.transform import Rotation
 
+from bench.compiled import adjust_by_ceres
 from examples.bundle_adjust import Scene, adjust, make_scene
 
 TITLE = "Bundle adjustment of 200 cameras and 6,000 points"
-PEER = "NumPy stacks, SciPy's BSR products and splu"
+PEER = "NumPy and scipy.sparse"
+COMPILED_PEERS = {"Ceres": lambda *arrays: np.array([adjust_by_ceres(Scene(*arrays), sparse=True)])}
 TOLERANCE = 1e-5
 
 

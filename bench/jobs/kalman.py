@@ -1,9 +1,11 @@
 import numpy as np
 
+from bench.compiled import filter_by_eigen
 from bench.kalman import in_loops, kalman, problem
 
 TITLE = "2,000 Kalman filters of 6 states, 200 steps"
 PEER = "Numba loops"
+COMPILED_PEERS = {"Eigen": filter_by_eigen}
 
 
 def inputs():

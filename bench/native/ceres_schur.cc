@@ -63,12 +63,12 @@ extern "C" double seconds_per_solve(long sparse, long rows, const long* point, c
 }
 
 // Adjusts the points and cameras in place, and returns the final cost.
-extern "C" double adjust(long rows, const long* point, const long* camera, const double* observed,
-                         double* points, double* cameras) {
+extern "C" double adjust(long sparse, long rows, const long* point, const long* camera,
+                         const double* observed, double* points, double* cameras) {
   ceres::Solver::Options options;
   options.max_num_iterations = 100;
   using Cost = ceres::AutoDiffCostFunction<Observation, 2, 3, 9>;
-  return solve(options, false, rows, point, camera, points, cameras,
+  return solve(options, sparse, rows, point, camera, points, cameras,
                [&](long r) { return new Cost(new Observation{observed + 2 * r}); })
       .final_cost;
 }

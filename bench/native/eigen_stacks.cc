@@ -1,4 +1,4 @@
-// Eigen's fixed-size decompositions over stacks of row-major matrices.
+// Eigen's fixed-size decompositions and products over stacks of row-major matrices.
 #include <Eigen/Dense>
 
 using namespace Eigen;
@@ -28,11 +28,22 @@ static void svd(long count, const double* a, double* values, double* vectors) {
   }
 }
 
-// `what` is the order of a solve, or 0 for eigh and 1 for svd.
+// By cofactors, without pivoting or a check.
+static void inverse(long count, const double* a, double* x) {
+  for (long s = 0; s < count; ++s) Map<Matrix3d>(x + 9 * s) = Map<const Matrix3d>(a + 9 * s).inverse();
+}
+
+extern "C" void products(long count, const double* a, const double* b, double* c) {
+  for (long s = 0; s < 9 * count; s += 9)
+    Map<Rows<3, 3>>(c + s).noalias() = Map<const Rows<3, 3>>(a + s) * Map<const Rows<3, 3>>(b + s);
+}
+
+// `what` is the order of a solve, or 0 for eigh, 1 for svd and 2 for the inverse.
 extern "C" void stack(int what, long count, const double* a, double* b, double* c) {
   switch (what) {
     case 0: return eigh(count, a, b, c);
     case 1: return svd(count, a, b, c);
+    case 2: return inverse(count, a, c);
     case 3: return solve<3>(count, a, b, c);
     case 6: return solve<6>(count, a, b, c);
     case 9: return solve<9>(count, a, b, c);
