@@ -154,9 +154,8 @@ def chart(times, path):
 
     rows = {case.key: case.name for case in load() if case.family == JOBS}
     rows |= {key: wording[1:].replace("`", "") for key, wording in PUBLISHED.items() if wording[0] == "*"}
-    ranked = sorted(
-        ((_ratios(times, key), name) for key, name in rows.items()), key=lambda row: -row[0][0][1]
-    )
+    ranked = [(_ratios(times, key), name) for key, name in rows.items()]
+    ranked.sort(key=lambda row: -min(ratio for _, ratio in row[0]))
     bars = {f"{name}\nagainst {peers[0][0]}": peers[0][1] for peers, name in ranked}
     figure = Figure((9, 0.36 * len(bars) + 0.8), layout="constrained")
     axes = figure.subplots()
