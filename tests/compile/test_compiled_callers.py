@@ -22,6 +22,11 @@ def test_shapes_and_overlap_are_checked():
         multiply(a, b, a.copy(), "*=")
 
 
+@numba.njit
+def copy_or_none(a):
+    return a.copy() if a[0, 0] else None
+
+
 @pytest.mark.parametrize(
     ("call", "message"),
     [
@@ -31,7 +36,7 @@ def test_shapes_and_overlap_are_checked():
             "out must be a writable array of float64",
         ),
         (lambda a: smallblas.matmul(a, a, np.broadcast_to(a, (2, 2))), "out must be a writable"),
-        (lambda a: smallblas.matmul(a, a, a + 1 if a[0, 0] else None), "may or may not be None"),
+        (lambda a: smallblas.matmul(a, a, copy_or_none(a)), "may or may not be None"),
         (lambda a: smallblas.matmul(a, a, "+="), "out must be a 2-D array"),
         (lambda a: smallblas.mmm_1x4(a, a, a[0]), "a must be 1-D"),
         (lambda a: spectral.cis(a, "out"), "out must be a writable"),

@@ -14,6 +14,8 @@ def test_the_results_are_those_of_numpy(rng, shape, dtype, symmetric):
     a = (100 * rng.normal(size=shape)).astype(dtype)
     a = a + a.swapaxes(-1, -2) if symmetric else a
     found, expected = la.eig(a), np.linalg.eig(a)
+    if not expected[0].imag.any():  # from 2.5 on, NumPy keeps them complex
+        expected = [x.real for x in expected]
     assert [(x.shape, x.dtype) for x in found] == [(x.shape, x.dtype) for x in expected]
     assert_same_bits(la.eigvals(a), found.eigenvalues)
     (values, vectors), tolerance = found, 1e-2 if dtype is np.float32 else 1e-9
