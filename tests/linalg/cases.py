@@ -43,6 +43,6 @@ CASES = {
     "linalg.svd": case(la.svd, paired(47, 11, 3, 4), free=[0, 1, 2]),
     "linalg.svdvals": case(la.svdvals, scattered(48, 40, 19), free=[0, 1]),
     "linalg.lstsq": case(la.lstsq, scattered(49, 6, 9, 3), scattered(50, 9), free=[0, 2]),
-    "linalg.lstsq wide": case(la.lstsq, scattered(54, 19, 75), scattered(55, 19), free=[1]),
+    "linalg.lstsq wide": case(la.lstsq, scattered(54, 2, 19, 75), scattered(55, 19), free=[0, 2]),
     "linalg.pinv": case(la.pinv, scattered(51, 4, 3), free=[0, 1]),
 }
