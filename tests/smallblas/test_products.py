@@ -107,6 +107,28 @@ def test_large_float32_and_scattered_operands_have_the_plain_bits(rng, shapes):
 
 
 @pytest.mark.parametrize(
+    "shapes",
+    [
+        ((7, 3, 40), (40, 33)),
+        ((7, 1, 40), (40, 33)),
+        ((33, 40), (7, 40, 1)),
+        ((33, 40), (7, 40, 3)),
+        ((1, 40), (7, 40, 19)),
+        ((5, 1, 2, 40), (3, 40, 19)),
+    ],
+)
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_a_shared_operand_joins_the_stack_into_one_product(rng, shapes, dtype):
+    a, b = (rng.normal(size=shape).astype(dtype) for shape in shapes)
+    c = rng.normal(size=(a @ b).shape)
+    expected = plain_product(a.astype(float), b.astype(float), c, "+=")
+    for form, out in itertools.product((np.array, transposed, sliced), repeat=2):
+        assert_same_bits(matmul(form(a), form(b), out(c), "+="), expected)
+    if b.shape[-1] == 1:
+        assert_same_bits(matvec(a, b[..., 0], c[..., 0], "+="), expected[..., 0])
+
+
+@pytest.mark.parametrize(
     ("size", "orders", "op"),
     [((2053, 3, 3), "CCC", "="), ((2051, 4, 1), "FCC", "+="), ((2, 3, 2050), "CFC", "-=")],
 )

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from numkern._dense.product.dots import dots
@@ -17,7 +17,7 @@ from numkern._simd.bridge import heed_interrupts
 from numkern._simd.flow import first_of, panels, span
 from numkern._simd.gathering import Layout
 from numkern._simd.grids import Grid
-from numkern._simd.tracing import all_of, any_of, larger, opaque, select
+from numkern._simd.tracing import all_of, any_of, larger, negated, opaque, select
 
 #: The items of an operand that are converted to float64 at once, and its fewest rows or columns.
 _STAGED, _FEWEST_STAGED = 1 << 18, 128
@@ -53,6 +53,27 @@ def _single_row(c: Grid, x: Grid, b: Grid, mode: int) -> None:
     flat_product(sums, _staged(x), b, mode, ONE_ROW, False)
     if sums is not c:
         c[()] = sums
+
+
+def _joined(run: Run) -> Run:
+    """One product for the whole run, where one operand is shared and the others continue their own axes."""
+    a, b, c = run.stacks
+
+    def continues(stack: Stack, axis: int) -> Any:
+        length = stack.first.shape[axis]
+        return (length == 1) | (stack.step == length * stack.first.strides[axis])
+
+    def extended(stack: Stack, *wanted: Any) -> Stack:
+        shape, strides = list(stack.first.shape), list(stack.first.strides)
+        for axis, joins in enumerate(wanted):
+            strides[axis] = select(all_of([joins, shape[axis] == 1]), stack.step, strides[axis])
+            shape[axis] = select(joins, shape[axis] * run.count, shape[axis])
+        return stack._replace(first=replace(stack.first, shape=shape, strides=strides))
+
+    down = all_of([run.count > 1, b.step == 0, continues(a, 0), continues(c, 0)])
+    across = all_of([run.count > 1, negated(down), a.step == 0, continues(b, 1), continues(c, 1)])
+    stacks = extended(a, down), extended(b, False, across), extended(c, down, across)
+    return run._replace(stacks=stacks, count=select(down | across, 1, run.count))
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,6 +136,7 @@ class Product(Operation):
         if method < len(STACK_ROUTES):
             STACK_ROUTES[method].kernel(run, self.mode)
             return -1
+        run = _joined(run)
         for number in span(run.count):
             a, b, c = (stack.at(number).stored(blocked=True) for stack in run.stacks)
             if all(map(_is_readable, (a, b, c))):
@@ -125,7 +147,7 @@ class Product(Operation):
             single = "k" in (self.left, self.right) and b.storage.dtype == FLOAT32 and not c.paired
             first_of(
                 (
-                    single and suits_gemv(b) & (b.shape[0] > 0) & (b.shape[1] > 0),
+                    single and (c.shape[0] == 1) & suits_gemv(b) & (b.shape[0] > 0) & (b.shape[1] > 0),
                     functools.partial(_single_row, c, a, b, self.mode),
                 ),
                 (True, functools.partial(_in_blocks, c, a, b, self.mode)),
