@@ -86,7 +86,8 @@ def _elementary(rng, ufunc):
         for i in range(len(x)):
             out[i] = ufunc(x[i])
 
-    ours, x, out = numkern.vectorize("()->()")(ufunc), rng.uniform(0.01, 20, 50_001), np.empty(50_001)
+    # NumPy takes a scalar loop for arrays that happen to be neighbours in memory.
+    ours, (x, _, out) = numkern.vectorize("()->()")(ufunc), rng.uniform(0.01, 20, (3, 50_001))
     return lambda: ours(x, out=out, threads=1), lambda: loop(x, out), lambda: ufunc(x, out=out)
 
 
