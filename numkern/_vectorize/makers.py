@@ -71,24 +71,15 @@ class _Joiner:
         return self._join([symbolic(np.r_[x] if isinstance(x, slice) else x) for x in listed])
 
 
-_MATH = {name: name for name in {*FUNCTIONS, *SYNONYMS} - {"remainder"} if hasattr(math, name)} | {
-    **{"asin": "arcsin", "acos": "arccos", "atan": "arctan", "atan2": "arctan2", "pow": "power"}
-}
+def _in_numpy(names: str) -> list[Any]:
+    """By name, since mypy takes minutes to join the types of overloaded functions."""
+    return [getattr(np, name) for name in names.split()]
+
+
+_MATH = {name: name for name in {*FUNCTIONS, *SYNONYMS} - {"remainder"} if hasattr(math, name)}
+_MATH |= {"asin": "arcsin", "acos": "arccos", "atan": "arctan", "atan2": "arctan2", "pow": "power"}
 _TAKING_LISTS = (
-    *(
-        np.sum,
-        np.prod,
-        np.max,
-        np.min,
-        np.mean,
-        np.dot,
-        np.outer,
-        np.cross,
-        np.reshape,
-        np.transpose,
-        np.kron,
-    ),
-    *(np.angle, np.where, np.polyval, np.einsum),
+    *_in_numpy("sum prod max min mean dot outer cross reshape transpose kron angle where polyval einsum"),
     *(
         getattr(np.linalg, x[7:], None)
         for x in ARRAY_FUNCTIONS
@@ -96,13 +87,12 @@ _TAKING_LISTS = (
     ),
     *(x for x in map(vars(linalg).get, linalg.__all__) if not isinstance(x, type)),
 )
-_ARRAYS = np.array, np.asarray, np.asanyarray, np.ascontiguousarray
 _STAND_INS: list[tuple[Any, Any]] = [
-    *((x, functools.partial(_made, x)) for x in (np.zeros, np.ones, np.eye, np.identity)),
-    *((x, functools.partial(_array, x)) for x in _ARRAYS),
+    *((x, functools.partial(_made, x)) for x in _in_numpy("zeros ones eye identity")),
+    *((x, functools.partial(_array, x)) for x in _in_numpy("array asarray asanyarray ascontiguousarray")),
     *(
         (x, functools.partial(_of_lists, functools.partial(_made, x)))
-        for x in (np.diag, np.copy, np.zeros_like, np.ones_like, np.empty_like)
+        for x in _in_numpy("diag copy zeros_like ones_like empty_like")
     ),
     *((x, functools.partial(_of_lists, x)) for x in _TAKING_LISTS if x),
     *((vars(math)[x], functools.partial(_or_numpy, vars(math)[x], name)) for x, name in _MATH.items()),
