@@ -10,7 +10,7 @@ from numba.core import cgutils
 
 from numkern._compile.primitives import F64, I32, I64, Definition, primitive
 from numkern._compile.target import WIDTH
-from numkern._simd.lanes import LanesType, Shape, instruction, keep_larger, pack, pick, unpack
+from numkern._simd.lanes import LanesType, Shape, folded, instruction, keep_larger, pack, pick, unpack
 
 
 @primitive
@@ -76,10 +76,7 @@ def _reduce(x: Any, join: Callable[..., Any]) -> Definition:
         vectors = unpack(builder, value)
         while half := len(vectors) // 2:
             vectors = [join(builder, *pair) for pair in zip(vectors[:half], vectors[half:])]
-        vector = vectors[0]
-        while half := vector.type.count // 2:
-            vector = join(builder, *(pick(builder, vector, vector, range(s, s + half)) for s in (0, half)))
-        return builder.extract_element(vector, I32(0))
+        return folded(builder, vectors[0], join)
 
     if not isinstance(x, LanesType):
         return x, lambda context, builder, value: value

@@ -110,6 +110,13 @@ def pick(builder: Any, first: Any, second: Any, lanes: Sequence[int]) -> Any:
     return builder.shuffle_vector(first, second, ir.VectorType(I32, len(lanes))(list(lanes)))
 
 
+def folded(builder: Any, vector: Any, join: Callable[..., Any]) -> Any:
+    """Join each lane with the one half way along, until one is left."""
+    while half := vector.type.count // 2:
+        vector = join(builder, *(pick(builder, vector, vector, range(s, s + half)) for s in (0, half)))
+    return builder.extract_element(vector, I32(0))
+
+
 def splat(builder: Any, scalar: Any, width: int) -> Any:
     single = builder.insert_element(ir.VectorType(scalar.type, 1)(None), scalar, I32(0))
     return pick(builder, single, single, [0] * width)
@@ -258,17 +265,16 @@ def round_even(x: Any) -> Definition:
     return _lanewise([x], intrinsic("rint"))
 
 
+def round_to_single(builder: Any, value: Any) -> Any:
+    count = getattr(value.type, "count", 0)
+    single = ir.VectorType(ir.FloatType(), count) if count else ir.FloatType()
+    return builder.fpext(builder.fptrunc(value, single), value.type)
+
+
 @primitive
 def to_single(x: Any) -> Definition:
     """Doubles rounded to the nearest float32."""
-
-    def operate(builder: Any, value: Any) -> Any:
-        single = (
-            ir.VectorType(ir.FloatType(), value.type.count) if isinstance(x, LanesType) else ir.FloatType()
-        )
-        return builder.fpext(builder.fptrunc(value, single), value.type)
-
-    return _lanewise([x], operate)
+    return _lanewise([x], round_to_single)
 
 
 @primitive

@@ -20,10 +20,11 @@ from numkern._simd.lanes import (
     ARITHMETIC,
     COMPARISONS,
     UNARY,
+    folded,
     instruction,
     intrinsic,
     keep_larger,
-    pick,
+    round_to_single,
     splat,
 )
 
@@ -196,6 +197,10 @@ def _unary(name: str) -> Callable[[Any], Traced]:
 sqrt, floor, round_even = map(_unary, ("sqrt", "floor", "rint"))
 
 
+def to_single(x: Traced) -> Traced:
+    return emit(round_to_single, x)
+
+
 def copysign(size: Any, sign: Any) -> Traced:
     return emit(intrinsic("copysign"), size, sign, element=F64)
 
@@ -233,12 +238,8 @@ def largest_lane(x: Traced) -> Traced:
 
 
 def lane_total(x: Traced) -> Traced:
-    """Add each lane to the one half way along, until one is left."""
-    builder = current().builder
-    while half := x.width // 2:
-        low, high = (Traced(pick(builder, x.value, x.value, range(s, s + half))) for s in (0, half))
-        x = low + high
-    return Traced(builder.extract_element(x.value, I64(0)))
+    """The sum of all lanes, in the order of `across.total`."""
+    return Traced(folded(current().builder, x.value, ARITHMETIC["add"]))
 
 
 def any_lane(mask: Any) -> Any:

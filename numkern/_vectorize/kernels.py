@@ -5,18 +5,17 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
 
 from numkern._runtime.failures import ItemFactorError
 from numkern._runtime.inputs import Array
 from numkern._runtime.stacks.loops import Run, Stack, groups, note_failure, or_nan, prefetch_if_long
 from numkern._runtime.stacks.operation import TIME, Call, Choice, DTypes, Method, Operation, Sizes
 from numkern._simd.bridge import heed_interrupts
-from numkern._simd.complexes import Number, each_part, from_parts
+from numkern._simd.complexes import each_part, from_parts
 from numkern._simd.flow import Variable, span
 from numkern._simd.gathering import Group
 from numkern._simd.grids import Grid
-from numkern._simd.tracing import Traced, all_of, current, select, traced, typed
+from numkern._simd.tracing import all_of, select, to_single, traced
 from numkern._vectorize.graph import Recorded, Replay
 
 #: The steps of a scan between two chances for Ctrl-C, and those that its loads are fetched ahead.
@@ -26,14 +25,6 @@ _BETWEEN_INTERRUPTS, _STEPS_AHEAD = 1 << 17, 2
 def _cells(item: Grid, width: int, paired: bool | None = None) -> Grid:
     words = 1 + (item.paired if paired is None else paired)
     return Grid.empty(item.shape, from_parts(*[traced(0.0, width)] * words))
-
-
-def _in_single_precision(value: Number) -> Number:
-    def rounded(part: Traced) -> Traced:
-        single = current().builder.fptrunc(part.value, typed(ir.FloatType(), part.width))
-        return Traced(current().builder.fpext(single, part.value.type))
-
-    return each_part(rounded, value)
 
 
 def _reader(grids: Sequence[Grid]) -> Callable[[int, tuple[int, ...]], Any]:
@@ -133,7 +124,7 @@ class Formula(Operation):
                     if place - inputs < self.carried:
                         if self.dtypes[place - inputs].char in "fF":  # as repeated calls would
                             for index in result.indices():
-                                result[index] = _in_single_precision(result[index])
+                                result[index] = each_part(to_single, result[index])
                         given[place - inputs][()] = result
                     else:
                         group(place, offsets.get(place, 0)).store(
