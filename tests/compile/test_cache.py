@@ -24,8 +24,8 @@ def builds(env):
     return list((env["NUMBA_CACHE_DIR"] / "numkern").iterdir())
 
 
-def test_four_first_runs_at_once_and_then_damaged_files(env):
-    assert {finish(p) for p in [start_python("-c", PROBE, env=env) for _ in range(4)]} <= {COMPILED, LOADED}
+def test_eight_first_runs_at_once_and_then_damaged_files(env):
+    assert {finish(p) for p in [start_python("-c", PROBE, env=env) for _ in range(8)]} <= {COMPILED, LOADED}
     assert run_python(PROBE, env=env) == LOADED
     for damage in lambda data: data[: len(data) // 2], lambda data: data[:999] + b"x" * 9 + data[1008:]:
         for path in builds(env)[0].iterdir():

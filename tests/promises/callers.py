@@ -17,7 +17,9 @@ def _unrelated(a, b):
     return (a * b / (a + b)).sum() + abs(a[0])
 
 
-def _in_prange(once):
+def _in_prange(function):
+    once = numba.njit(fastmath=True, error_model="python")(lambda arguments: (function(*arguments), 0))
+
     @numba.njit(fastmath=True, parallel=True)
     def thrice(first, second, third):
         sets, results = [first, second, third], [once(first)] * 3
@@ -28,18 +30,12 @@ def _in_prange(once):
     return thrice
 
 
-def _loosely(function):
-    return numba.njit(fastmath=True, error_model="python")(lambda arguments: (function(*arguments), 0))
-
-
 if __name__ == "__main__":
     _unrelated(np.ones(9, complex), np.full(9, 2 + 1j))
-    expected, callers, families = committed(), {}, set()
+    expected, callers = committed(), {}
     for name, case in COMPILED.items():
-        once = callers.setdefault(case.function, _loosely(case.function))
-        sets, family = [tuple(case.fresh()) for _ in range(3)], name.partition(".")[0]
-        results = map(once, sets) if family in families else _in_prange(once)(*sets)
-        families.add(family)
-        for (result, _), arguments in zip(results, sets, strict=True):
+        sets = [tuple(case.fresh()) for _ in range(3)]
+        caller = callers.setdefault(case.function, _in_prange(case.function))
+        for (result, _), arguments in zip(caller(*sets), sets, strict=True):
             assert digest([result, [arguments[i] for i in case.written]]) == expected[name], name
     print("checked", len(COMPILED), "compiled calls")

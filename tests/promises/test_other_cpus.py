@@ -10,9 +10,9 @@ from tests.promises.guarded import check_guard_pages
 from tests.support import AVX2, BASELINE, HAS_AVX2, POSIX, finish, run_python, start_python
 
 
-def adjusted():
+def adjusted(threads=None):
     """Every step of a whole job, whose rounding errors would grow."""
-    return digest(list(adjust(make_scene(70, 700), huber=1.0)))
+    return digest(list(adjust(make_scene(70, 700), huber=1.0, threads=threads)))
 
 
 def check_bits_and_memory(env):
@@ -20,7 +20,7 @@ def check_bits_and_memory(env):
     report = finish(start_python("-m", "numkern", env=env))
     assert report.count("matches") == 7
     code = "from tests.promises.test_other_cpus import adjusted; print(adjusted())"
-    assert run_python(code, env=env).strip() == adjusted()
+    assert run_python(code, env=env).strip() == adjusted(threads=3)
     if POSIX:
         check_guard_pages(env)
     return report

@@ -102,7 +102,7 @@ def test_large_float32_and_scattered_operands_have_the_plain_bits(rng, shapes):
     c = rng.normal(size=(a @ b).shape)
     expected = plain_product(a.astype(float), b.astype(float), c, "-=")
     forms = [np.array, np.asfortranarray, transposed, sliced, lambda x: np.asfortranarray(x, float)]
-    for left, right in [*zip(forms, forms), *itertools.pairwise([*forms, forms[0]])]:
+    for left, right in itertools.product(forms, repeat=2):
         assert_same_bits(matmul(left(a), right(b), c.copy(), "-="), expected)
 
 
