@@ -99,5 +99,18 @@ def call_llvm(builder: Any, name: str, overloads: Sequence[Any], result: Any, ar
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, symbol), args)
 
 
+class _VolatileLoad(ir.LoadInstr):
+    def descr(self, buf: list[str]) -> None:
+        super().descr(buf)
+        buf[-1] = buf[-1].replace("load", "load volatile", 1)
+
+
+def load_anew(builder: Any, address: Any) -> Any:
+    """A load that the optimiser merges with no other, so that its one user can have it as an operand."""
+    builder._insert(load := _VolatileLoad(builder.block, address))
+    load.align = 1
+    return load
+
+
 def smaller(builder: Any, a: Any, b: Any) -> Any:
     return call_llvm(builder, "smin", [a.type], a.type, [a, b])

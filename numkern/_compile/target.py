@@ -29,6 +29,8 @@ def _vector_unit() -> tuple[str, int, int]:
 
 #: The instruction set, the doubles in one of its vector registers, and the number of those registers.
 ISA, WIDTH, REGISTERS = _vector_unit()
+#: Whether filling a register with one number takes a turn from the adders, unless a product does it itself.
+DEAR_BROADCASTS = CPU == "znver4" and ISA == "AVX-512"
 
 
 def numba_threads() -> int:

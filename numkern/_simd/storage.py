@@ -9,7 +9,7 @@ import numpy as np
 from llvmlite import ir
 from numba.core import cgutils
 
-from numkern._compile.primitives import F64, I32, I64, call_llvm
+from numkern._compile.primitives import F64, I32, I64, call_llvm, load_anew
 from numkern._simd.complexes import Number, from_parts, is_complex
 from numkern._simd.flow import Variable, when, while_
 from numkern._simd.memory import fetch_line
@@ -125,6 +125,10 @@ class Memory:
 
     def read(self, offset: Any) -> Number:
         return from_parts(*map(self._load, self._offsets(offset)))
+
+    def read_anew(self, offset: Any) -> Traced:
+        """One double, as by `load_anew`."""
+        return Traced(load_anew(current().builder, self._address(offset)))
 
     def write(self, offset: Any, value: Number) -> None:
         assert self.imaginary is not None or not is_complex(value)

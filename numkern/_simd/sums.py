@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from numkern._compile.primitives import Definition, primitive, value_of
-from numkern._compile.target import WIDTH
+from numkern._compile.target import DEAR_BROADCASTS, WIDTH
 from numkern._simd.bridge import as_view
 from numkern._simd.flow import Variable, first_of, span
 from numkern._simd.grids import Grid
@@ -49,7 +49,7 @@ class Sums:
 
         `a` has any strides, and `b` is best dense. Either may be float32, and either may end before the tile.
         """
-        shape = self.shape
+        shape, anew = self.shape, DEAR_BROADCASTS and not fused and a.storage.dtype == "float64"
         rows = [a[smaller(i, a.shape[0] - 1) if i else 0] for i in range(shape.rows)]
 
         def add(ragged: bool) -> None:
@@ -58,7 +58,8 @@ class Sums:
                     b[k].prefetch(_BYTES_AHEAD)
                 left, right = [row[k] for row in rows], load(b[k], shape.row, ragged)
                 for cell, (i, lane, _) in zip(self._cells, shape.registers):
-                    x, y = left[i], right[lane // WIDTH]
+                    x = a.storage.read_anew(rows[i].part(k).origin) if anew else left[i]
+                    y = right[lane // WIDTH]
                     cell.value = fma(x, y, cell.value) if fused else cell.value + x * y
 
         first_of((b.shape[1] >= shape.width, lambda: add(False)), (True, lambda: add(True)))
