@@ -74,7 +74,7 @@ class Job(NamedTuple):
 
     @property
     def suits_shape(self) -> Any:
-        fills_rows = all_of([self.n >= _TINY, self.m > 1])
+        fills_rows = all_of([self.n >= 3, self.m > 1])
         unless = any_of([self.scattered, all_of([self.unrolls_in_lanes, negated(fills_rows)])])
         return all_of([self.floating, self.busy, self.fits(FIXED_LIMIT), negated(unless)])
 
