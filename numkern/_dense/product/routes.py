@@ -84,6 +84,11 @@ class Job(NamedTuple):
         return all_of([larger(self.m, self.n) >= LONG, short])
 
     @property
+    def is_deep(self) -> Any:
+        """Whether long sums go into a small output, as for a covariance matrix."""
+        return all_of([self.floating, self.k >= LONG, self.m * self.n > 1, larger(self.m, self.n) <= 8])
+
+    @property
     def fills_one_tile(self) -> Any:
         return all_of(
             [
@@ -115,10 +120,10 @@ class Route(NamedTuple):
 STACK_ROUTES = (
     Route(
         "shaped",
-        lambda job: job.suits_shape,
+        lambda job: any_of([job.suits_shape, job.is_deep]),
         stacked.shaped,
-        "4.4x on 9x3x9; 1.2x from 16x16",
-        lambda job: [True] * 3,
+        "4.4x on 9x3x9; 1.2x from 16x16; 3x on 5x30,000x2",
+        lambda job: [True, job.k < LONG, True],
     ),
     Route(
         "lanes",

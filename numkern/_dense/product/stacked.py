@@ -100,7 +100,7 @@ def shaped(run: Run, mode: int) -> None:
         run, m, n = transposed_run(run), n, m
     right, several_tiles = run.stacks[1], fitted_tiles(m, n)[0].rows < m
     room = None
-    if not right.first.is_known_dense and n > 1 and (right.shared or (n >= WIDTH and several_tiles)):
+    if not (right.first.is_known_dense or is_traced(*right.first.shape)) and n > 1 and (right.shared or (n >= WIDTH and several_tiles)):
         room = Grid.empty(right.first.shape, right.first.like, blocked=True)
         if right.shared:
             room[()] = right.first
