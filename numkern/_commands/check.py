@@ -71,7 +71,7 @@ def _shifted() -> Calls:
 
 
 CHECKS = {
-    "linalg.eigh": (_principal_axes, "ddb9d61534ae9608bfea89f1a2bf5a79ccd8c7b6884a8a273aa0a9244d002af5"),
+    "linalg.eigh": (_principal_axes, "2576d59ca7f337a972cb8da745a45a35aa44469fa4e03987b1bc8cc952507fef"),
     "vectorize": (_formula, "18c9185e8aaefcb16f7055b940af9c526315ec4d3c2ed8e7fad068a0b850443b"),
     "spectral.each": (_lines, "82bb1db815fbbcdb38a23c63f04c7bd3ae641ea26ac5a376a3dec2ea1a8e0eb4"),
     "smallblas.matmul": (_products, "563b010dff7460007e5e44f137ca4f4079e6f1fe00e3e7909f3b09b95aa2b785"),

@@ -6,7 +6,7 @@ from typing import Any
 from numkern._simd.complexes import select
 from numkern._simd.flow import Variable, span, when
 from numkern._simd.grids import Grid, strips
-from numkern._simd.tracing import width_of
+from numkern._simd.tracing import any_lane, width_of
 
 
 def _exchange(grids: Sequence[Grid], i: Any, j: Any, where: Any, sign: Variable | None) -> None:
@@ -45,3 +45,11 @@ def sort(values: Grid, rows: Sequence[Grid], descending: bool) -> None:
     """Sort real values, and the rows of other grids with them."""
     for top in span(values.shape[0] - 1):
         promote(top, lambda i: values[i] if descending else -values[i], [values, *rows])
+
+
+def reverse(grids: Sequence[Grid], where: Any) -> None:
+    """Reverse the rows of each grid in turn, for the few matrices of which `where` holds."""
+    with when(any_lane(where), likely=False):
+        for grid in grids:
+            for i in span(grid.shape[0] // 2):
+                _exchange([grid], i, grid.shape[0] - 1 - i, where, None)

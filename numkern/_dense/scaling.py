@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from numkern._simd.complexes import parts
+from numkern._simd.complexes import add_square, parts
 from numkern._simd.flow import Variable, span
 from numkern._simd.grids import Grid, entries, strips
 from numkern._simd.powers import exact_exponent_of, exponent_of, power_of_two, times_power_of_two
@@ -39,6 +39,13 @@ def largest_above(matrix: Grid) -> Any:
     for i in span(matrix.shape[0]):
         bits.value = larger(to_bits(largest(matrix[i : i + 1, i:])), bits.value)
     return from_bits(bits.value)
+
+
+def squared_length(x: Grid) -> Any:
+    total = Variable(0.0, x.like.real)
+    for i in span(x.shape[0]):
+        total.value = add_square(x[i], total.value)
+    return total.value
 
 
 def is_finite(matrix: Grid) -> Any:

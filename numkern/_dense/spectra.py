@@ -1,9 +1,9 @@
-"""Eigenvalues of Hermitian matrices, and singular values: scaling, the choice of method, order and signs."""
+"""Eigenvalues of Hermitian matrices, and singular values: scaling, order and signs."""
 
 from typing import Any, NamedTuple
 
-from numkern._dense import bidiagonal, jacobi, qr, tridiagonal
-from numkern._dense.ordering import sort
+from numkern._dense import bidiagonal, qr, tridiagonal
+from numkern._dense.ordering import reverse, sort
 from numkern._dense.reflectors import reflect_all
 from numkern._dense.rotations import Rotations
 from numkern._dense.scaling import normalise, scale
@@ -37,28 +37,34 @@ def _columns(like: Grid, rows: Grid) -> Grid:
     return columns
 
 
+def _grows(a: Grid) -> Any:
+    """Whether the diagonal is graded upwards. Small values survive the reduction only if it falls."""
+    n, early, late = a.shape[0], Variable(0.0, a.like.real), Variable(0.0, a.like.real)
+    for i in span(n // 2):
+        early.value, late.value = (
+            early.value + abs(a[i, i].real),
+            late.value + abs(a[n - 1 - i, n - 1 - i].real),
+        )
+    return late.value > 2.0**10 * early.value
+
+
 def hermitian(a: Grid, with_vectors: bool) -> tuple[list[Grid], Any]:
     """The ascending eigenvalues of a lower triangle's matrix, any vectors, and which matrices are sound."""
     n = a.shape[0]
     for i in span(n):
         a[i, i] = a[i, i].real
         a[:i, i] = a[i, :i].conj
-    undo, finite = normalise(a)
-    values, converged = a.new(n, real=True), True
-    if a.blocked:
-        beside, rotations = a.new(n, real=True), Rotations(a, with_vectors)
-        taus = tridiagonal.reduce(a, values, beside)
-        converged = tridiagonal.diagonalise(values, beside, rotations)
-        rows = rotations.finished()
-    else:
-        rows = [a.identity(n, n)] if with_vectors else []
-        jacobi.diagonalise(a, values, *rows)
-    sort(values, rows, descending=False)
+    (undo, finite), backward = normalise(a), _grows(a)
+    reverse([a, a.T], backward)
+    values, beside, rotations = a.new(n, real=True), a.new(n, real=True), Rotations(a, with_vectors)
+    taus = tridiagonal.reduce(a, values, beside)
+    converged = tridiagonal.diagonalise(values, beside, rotations)
+    sort(values, rows := rotations.finished(), descending=False)
     scale(values, undo)
     vectors = [_columns(a, found) for found in rows]
     for found in vectors:
-        if a.blocked:
-            reflect_all(a[1:], taus, found[1:])
+        reflect_all(a[1:], taus, found[1:])
+        reverse([found], backward)
         _fix_signs(found)
     return [values, *vectors], all_of([finite, converged])
 
@@ -70,22 +76,6 @@ class Singular(NamedTuple):
     values: Grid
     vh: Any
     sound: Any
-
-
-def _by_jacobi(a: Grid, values: Grid, with_vectors: bool) -> tuple[list[Grid], Any]:
-    """U comes from reflectors, so that it is orthonormal even where the columns of A V vanish."""
-    n, rows = a.shape[0], a.T
-    right = [a.identity(n, n)] if with_vectors else []
-    jacobi.orthogonalise(rows, *right)
-    for i in span(n):
-        values[i] = sqrt(jacobi.squared_length(rows[i]))
-    sort(values, [rows, *right] if with_vectors else [], descending=True)
-    if not with_vectors:
-        return [], True
-    u = qr.first_columns(a, qr.factor_scaled(a), n)
-    for j in span(n):
-        scale(u[:, j], copysign(1.0, a[j, j].real))
-    return [u, right[0].T], True
 
 
 def _by_bidiagonal(a: Grid, values: Grid, with_vectors: bool) -> tuple[list[Grid], Any]:
@@ -122,7 +112,7 @@ def singular(given: Grid, with_vectors: bool, full: bool = False) -> Singular:
         core[()] = a
 
     first_of((m > n, triangular), (True, as_it_is))
-    vectors, converged = (_by_bidiagonal if a.blocked else _by_jacobi)(core, values, with_vectors)
+    vectors, converged = _by_bidiagonal(core, values, with_vectors)
     scale(values, undo)
     sound = all_of([finite, converged])
     if not with_vectors:

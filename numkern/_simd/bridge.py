@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from numkern._compile import calls
 from numkern._compile.decorators import call_lazily, lazy_signature
 from numkern._compile.primitives import F64, I64
-from numkern._simd.flow import when
+from numkern._simd.flow import first_of
 from numkern._simd.tracing import BIT, Traced, all_of, current, traced, tracing
 from numkern._simd.views import Parts, ViewType
 
@@ -58,8 +58,7 @@ def _nothing() -> int:
 
 def heed_interrupts(items: Any) -> None:
     """Let Python see Ctrl-C before a pass over this many items, unless the caller is compiled code."""
-    with when(all_of([current().threads != 0, items > _WORTH_INTERRUPTING])):
-        call_python(_nothing)
+    first_of((all_of([current().threads != 0, items > _WORTH_INTERRUPTING]), lambda: call_python(_nothing)))
 
 
 def array_at(

@@ -10,10 +10,9 @@ from numba import types
 from numpy.typing import ArrayLike
 
 from numkern._dense import qr
-from numkern._dense.jacobi import squared_length
 from numkern._dense.product.matrices import deduct, multiply, product
 from numkern._dense.reflectors import reflect_all
-from numkern._dense.scaling import is_finite, scale
+from numkern._dense.scaling import is_finite, scale, squared_length
 from numkern._dense.spectra import singular
 from numkern._dense.triangular import backward, forward, of_diagonal
 from numkern._runtime.failures import Errors

@@ -30,9 +30,9 @@ class SVDResult(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Iterative(Operation):
-    """An operation with Jacobi sweeps, whose vectors are real values and whose matrices may be complex."""
+    """An operation with QR steps. Its vectors are real values, and its matrices may be complex."""
 
-    unrolled, effort = 6, 1.5
+    unrolled, effort = 6, 0.8
 
     def output_dtypes(self, dtypes: DTypes) -> DTypes:
         dtype = result_dtype(dtypes)

@@ -78,12 +78,15 @@ def test_eigvalsh_reads_one_triangle_and_has_the_bits_of_eigh(rng):
         la.eigh(a, "both")
 
 
-def test_small_eigenvalues_of_a_graded_matrix_keep_their_digits(rng):
-    x, grades = rng.normal(size=(5, 9)), np.logspace(0, -24, 5)
-    a = x @ x.T * grades * grades[:, None]
+@pytest.mark.parametrize("n", [5, 18])
+def test_small_values_of_a_graded_matrix_keep_their_digits(rng, n):
+    x, grades = rng.normal(size=(n, 2 * n)), np.logspace(0, -24, n)
+    a = np.tril(x @ x.T * grades * grades[:, None])
+    a += np.tril(a, -1).T
     with mpmath.workdps(120):
-        exact = mpmath.eigsy(mpmath.matrix(np.tril(a) + np.tril(a, -1).T), eigvals_only=True)
-    np.testing.assert_allclose(la.eigvalsh([a] * 4)[0], sorted(map(float, exact)), rtol=1e-13)
+        exact = sorted(map(float, mpmath.eigsy(mpmath.matrix(a), eigvals_only=True)))
+    np.testing.assert_allclose(la.eigvalsh([a, a[::-1, ::-1]]), [exact] * 2, rtol=1e-12)
+    np.testing.assert_allclose(la.svdvals(a)[::-1], exact, rtol=1e-12)
 
 
 @both_kinds
@@ -162,7 +165,7 @@ def test_one_lstsq_has_the_results_of_numpy(rng, rcond):
             assert np.shape(found) == np.shape(expected)
 
 
-@pytest.mark.parametrize("n", [17, 40])
+@pytest.mark.parametrize("n", [12, 17, 40])
 def test_values_that_repeat_to_the_last_bit(rng, n):
     q = np.linalg.qr(rng.normal(size=(150, n, n)))[0]
     assert_small(la.svdvals(q) - 1, n)

@@ -29,14 +29,21 @@ FUNCTIONS |= {name: with_ones(getattr(la, name)) for name in ("solve_spd", "lsts
 
 
 @pytest.mark.parametrize(
-    ("name", "dtype"), [*((name, float) for name in FUNCTIONS), ("inv", complex), ("svd", complex)]
+    ("name", "dtype", "n"),
+    [
+        *((name, float, 3) for name in FUNCTIONS),
+        *((name, complex, 3) for name in ("inv", "svd")),
+        *((name, float, 6) for name in ("eigh", "svd")),
+    ],
 )
-def test_a_matrix_has_the_same_bits_alone_and_beside_any_neighbours(rng, name, dtype):
-    function, a = FUNCTIONS[name], hard(rng, dtype, 3, 3)
-    a = np.array([*a, *(a[:16] @ adjoint(a[:16])), -a[1], np.full((3, 3), np.nan), np.diag([1, np.inf, 1])])
+def test_a_matrix_has_the_same_bits_alone_and_beside_any_neighbours(rng, name, dtype, n):
+    function, a = FUNCTIONS[name], hard(rng, dtype, n, n)
+    a = np.array(
+        [*a, *(a[:16] @ adjoint(a[:16])), -a[1], np.full((n, n), np.nan), np.diag([np.inf, *range(1, n)])]
+    )
     order = rng.integers(len(a), size=301)
     assert variant_taken(lambda: function(a[order], errors="nan"))[:2] in [
-        (Method.LANES, (3,) * k) for k in (1, 2)
+        (Method.LANES, (n,) * k) for k in (1, 2)
     ]
     looped, unrolled = (results(function(x, errors="nan", threads=2)) for x in (a, a[order]))
     alone = zip(*(results(function(x[None], errors="nan")) for x in a))
@@ -80,6 +87,10 @@ def test_single_precision_is_computed_in_double_and_rounded_once(rng, dtype, sha
         ((3, 3), (3, 3)),
         ((1500, 3), (3, 2)),
         ((40, 600), (600, 530)),
+        ((3, 43, 19), (19, 5)),
+        ((2, 21), (21, 77)),
+        ((45, 33), (33, 1)),
+        ((1, 33), (33, 45)),
     ],
 )
 def test_a_complex_product_is_four_real_ones(rng, shapes):

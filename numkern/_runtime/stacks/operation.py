@@ -104,6 +104,8 @@ class Operation:
     failure = "did not converge"
     #: Whether it leaves its inputs as they are, so that a shared one needs no copy.
     only_reads = False
+    #: Whether it reads each entry of the first input just once, so that lanes need no copy of that.
+    reads_first_once = False
     #: Whether `compute` leaves the first input as `prepare` made it, so that a shared one is prepared once.
     spares_first = False
 
@@ -234,6 +236,5 @@ class Rectangular(Operation):
         return {"p": smaller(sizes["m"], sizes["n"])}
 
     def is_blocked(self, call: Call) -> Any:
-        return negated(
-            all_of([smaller(call.sizes["m"], call.sizes["n"]) <= self.limit, call.fits(4 * self.limit)])
-        )
+        m, n, most = call.sizes["m"], call.sizes["n"], self.limit
+        return negated(all_of([smaller(m, n) <= most, m * n <= 4 * most * most, call.fits(most * most)]))
