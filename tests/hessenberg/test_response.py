@@ -247,3 +247,18 @@ def test_states_that_only_rounding_excites(seed):
     expected = exactly(a, b, c, d, s)
     for given in a, reduce(a):
         np.testing.assert_allclose(frequency_response(given, b, c, d, s).ravel(), expected, rtol=1e-8)
+
+
+@pytest.mark.parametrize("masses", [7, 16])
+def test_several_inputs_in_the_stop_band_of_a_dense_model(rng, monkeypatch, masses):
+    """The larger is refined through the Hessenberg form."""
+    n, s = 2 * masses, 1j * np.logspace(0, 2, 11)
+    a, b, c, _ = rotated(
+        rng, chain(masses)[0], np.eye(n)[:, masses:][:, :2], np.eye(n)[masses - 3 : masses], 0
+    )
+    found = frequency_response(a, b, c, 0, s)
+    for o, j in (0, 1), (2, 0):
+        np.testing.assert_allclose(found[::10, o, j], exactly(a, b[:, j], c[o], 0, s[::10]), rtol=1e-8)
+    assert_same_bits(frequency_response(a, b, c, 0, s[9]), found[9:10])
+    monkeypatch.setattr("numkern.hessenberg.response.second_try._MOST_IN_LANES", 0)
+    assert_same_bits(frequency_response(a, b, c, 0, s), found)

@@ -1,115 +1,128 @@
-"""The LU factorisation of sI − M with partial pivoting, for a real band matrix M, which may be full.
+"""The LU factorisation of sI − M with partial pivoting, for a real band matrix M and a point in each lane.
 
 It goes by panels of columns, and rows are exchanged from their panel's first column on. The factors lie in
-a view whose rows overlap outside the band, with the reciprocals of the pivots on the diagonal. As real
-numbers, a complex product is one real product with the rows u and iu for each row u of its right factor.
+a grid whose columns overlap outside the band, with the reciprocals of the pivots on the diagonal.
 """
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
-from numkern._compile.decorators import jittable, kernel
-from numkern._compile.target import WIDTH
-from numkern._dense.product.matrices import multiply_fused
-from numkern._dense.product.tiled import DEDUCT
-from numkern._simd.copying import fill
-from numkern._simd.memory import load, store
-from numkern._simd.numbers import Complex, fma, fused_product, magnitude, quotient
-from numkern._simd.tile import VECTOR
-from numkern._simd.views import Integers, Matrix, View, restride
+from numkern._simd.complexes import Number, fma, fused_product, magnitude, select
+from numkern._simd.flow import Variable, backwards, panels, span, when
+from numkern._simd.grids import Grid
+from numkern._simd.traceable import separately
+from numkern._simd.tracing import any_lane, larger, smaller
 
-#: Results depend on it.
-PANEL = 16
+_PANEL = 4
 
 
 class Band(NamedTuple):
     """A matrix, with the counts of its nonzero diagonals below and above the main one."""
 
-    m: Matrix
-    lower: int
-    upper: int
+    m: Grid
+    lower: Any
+    upper: Any
+
+    @property
+    def T(self) -> "Band":
+        return Band(self.m.T, self.upper, self.lower)
+
+    def columns(self, i: Any) -> tuple[Any, Any]:
+        """Where row `i` starts and stops."""
+        return larger(i - self.lower, 0), smaller(i + self.upper + 1, self.m.shape[0])
 
 
-@jittable()
-def row_step(n: int, diagonals: int) -> int:
-    """The entries from one row of the factors to the next, for a matrix or its transpose."""
-    return min(n, 2 * (diagonals + PANEL)) | 4
+def column_step(n: Any, diagonals: Any) -> Any:
+    """The entries from one column of the factors to the next, for a matrix or its transpose."""
+    return smaller(n, 2 * (diagonals + _PANEL)) | 1
 
 
-@kernel(inline=True)
-def _as_reals(m: View) -> Any:
-    return restride(m.real, (len(m), 2 * m.shape[1]), (m.strides[0], 8))
+def _exchange(rows: Grid, k: Any, others: Any, bottom: Any) -> None:
+    """Exchange row `k` with the one that each lane names."""
+    for i in span(k + 1, bottom):
+        with when(any_lane(chosen := others == i)):
+            for j in span(rows.shape[1]):
+                x, y = rows[k, j], rows[i, j]
+                rows[k, j], rows[i, j] = select(chosen, y, x), select(chosen, x, y)
 
 
-@kernel(inline=True)
-def _pivot_row(column: View) -> int:
-    best, size = 0, magnitude(column[0])
-    for i in range(1, len(column)):
-        if magnitude(column[i]) > size:
-            best, size = i, magnitude(column[i])
-    return best
+def _deduct(x: Grid, columns: Grid, weights: list[Number]) -> None:
+    for i in span(x.shape[0]):
+        entry = x[i]
+        for k, weight in enumerate(weights):
+            entry = fma(columns[i, k], -weight, entry)
+        x[i] = entry
 
 
-@kernel(inline=True)
-def _factor_panel(block: View, width: int, lower: int, swaps: Integers, doubled: View) -> bool:
-    """Eliminate the first `width` columns of `block`, outside which their rows and columns are zero."""
-    reals, rows = _as_reals(block), _as_reals(doubled)[:, : 2 * block.shape[1]]
-    for k in range(width):
-        bottom, other = min(len(block), k + lower + 1), k + _pivot_row(block[k : k + lower + 1, k])
-        swaps[k], done, panel = other, 2 * k, 2 * width
-        if block[other, k] == 0.0:
-            return False
-        if other != k:
-            for j in range(0, reals.shape[1], WIDTH):
-                first, second = load(reals[k, j:], VECTOR), load(reals[other, j:], VECTOR)
-                store(reals[k, j:], second)
-                store(reals[other, j:], first)
-        multiply_fused(reals[k : k + 1, panel:], reals[k : k + 1, :done], rows[:done, panel:], DEDUCT)
-        for j in range(k + 1, block.shape[1], WIDTH):
-            u = load(block[k, j:], VECTOR)
-            store(doubled[done, j:], u)
-            store(doubled[done + 1, j:], Complex(-u.imag, u.real))
-        block[k, k] = reciprocal = quotient(1.0, block[k, k])
-        for i in range(k + 1, bottom):
-            block[i, k] = fused_product(block[i, k], reciprocal)
-        below, after = reals[k + 1 : bottom], done + 2
-        multiply_fused(below[:, after:panel], below[:, done:after], rows[done:after, after:panel], DEDUCT)
-    rest, panel = reals[width:], 2 * width
-    multiply_fused(rest[:, panel:], rest[:, :panel], rows[:panel, panel:], DEDUCT)
-    return True
+def _pivot_rows(column: Grid, k: Any, bottom: Any) -> Any:
+    best, size = Variable(k + 0.0, column.like.real), Variable(magnitude(column[k]))
+    for i in span(k + 1, bottom):
+        better = magnitude(column[i]) > size.value
+        best.value, size.value = (
+            select(better, i, best.value),
+            select(better, magnitude(column[i]), size.value),
+        )
+    return best.value
 
 
-@kernel(inner=True)
-def factor(band: Band, s: complex, scale: float, lu: View, swaps: Integers, doubled: View) -> bool:
-    """Factor ``scale * (sI − M)``. False if a pivot is zero. `doubled` has twice a panel's rows."""
-    (m, lower, upper), n = band, len(lu)
-    fill(restride(lu.real, (1, (n - 1) * lu.strides[0] // 8 + 2 * n), (0, 8)), 0.0)
-    for i in range(n):
-        for j in range(max(0, i - lower), min(n, i + upper + 1)):
-            lu.real[i, j] = -scale * m[i, j]
-        lu[i, i] = complex(scale * s.real - scale * m[i, i], scale * s.imag)
-    for p in range(0, n, PANEL):
-        q = min(n, p + PANEL)
-        if not _factor_panel(lu[p : q + lower, p : q + lower + upper], q - p, lower, swaps[p:], doubled):
-            return False
-    return True
+def _eliminate(lu: Grid, swaps: Grid, lower: Any, upper: Any) -> None:
+    """A zero pivot leaves NaN on the diagonal."""
+    n = lu.shape[0]
+    for p, q in panels(n, _PANEL):
+        right, end = smaller(q + lower + upper, n), smaller(q + lower, n)
+        for k in span(p, q):
+            bottom = smaller(k + lower + 1, n)
+            swaps[k] = _pivot_rows(lu[:, k], k, bottom)
+            _exchange(lu[:, p:right], k, swaps[k], bottom)
+            reciprocal = lu[k, k] = 1.0 / lu[k, k]
+            for i in span(k + 1, bottom):
+                lu[i, k] = fused_product(lu[i, k], reciprocal)
+            for j in span(k + 1, q):
+                _deduct(lu[k + 1 : bottom, j], lu[k + 1 : bottom, k:], [lu[k, j]])
+        for j in span(q, right):  # so the panel is whole
+            weights: list[Number] = []
+            for k in range(_PANEL):
+                _deduct(lu[p + k :, j][:1], lu[p + k :, p:], weights)
+                weights.append(lu[p + k, j])
+            _deduct(lu[q:end, j], lu[q:end, p:], weights)
 
 
-@kernel(inline=True)
-def _deduct(x: View, weight: complex, row: View) -> None:
-    for j in range(0, len(row), WIDTH):
-        store(x[j : len(row)], fma(-weight, load(row[j:], VECTOR), load(x[j:], VECTOR)))
+def _substitute(lu: Grid, swaps: Grid, lower: Any, upper: Any, x: Grid) -> None:
+    n = lu.shape[0]
+    for p, q in panels(n, _PANEL):
+        end = smaller(q + lower, n)
+        for k in span(p, q):
+            _exchange(x.column, k, swaps[k], end)
+        for k in span(p, q):
+            _deduct(x[k + 1 : end], lu[k + 1 : end, k:], [x[k]])
+    for k in backwards(n):
+        top, x[k] = larger(k - lower - upper, 0), fused_product(x[k], lu[k, k])
+        _deduct(x[top:k], lu[top:k, k:], [x[k]])
 
 
-@kernel(inner=True)
-def solve_transposed(band: Band, lu: View, swaps: Integers, x: View) -> None:
-    """Replace `x` by the inverse of the factored matrix's transpose times `x`, which reads `lu` by rows."""
-    n = len(lu)
-    for k in range(n):
-        x[k] = fused_product(x[k], lu[k, k])
-        _deduct(x[k + 1 :], x[k], lu[k, k + 1 : k + 1 + band.lower + band.upper])
-    for p in range((n - 1) // PANEL * PANEL, -1, -PANEL):
-        q = min(n, p + PANEL)
-        for i in range(min(n, q + band.lower) - 1, p, -1):
-            _deduct(x[p:], x[i], lu[i, p : min(i, q)])
-        for k in range(q - 1, p - 1, -1):
-            x[k], x[p + swaps[k]] = x[p + swaps[k]], x[k]
+class Factors:
+    """Room for the factors of a band matrix or its transpose."""
+
+    def __init__(self, band: Band, like: Number) -> None:
+        n, step = band.m.shape[0], column_step(band.m.shape[0], band.lower + band.upper)
+        self._room, self._swaps = Grid.empty([n * step + n], like), Grid.empty([n], like.real)
+        self._lu = replace(
+            self._room, shape=(n, n), strides=(self._room.strides[0], self._room.strides[0] * step)
+        )
+
+    def factor(self, band: Band, s: Number, scale: Any) -> Any:
+        """Of ``s I − scale M``. Says in which lanes no pivot is zero."""
+        lu, regular, self._band = self._lu, Variable(True, scale), band
+        self._room[:] = 0.0
+        for j in span(lu.shape[0]):
+            for i in span(*band.T.columns(j)):
+                lu[i, j] = band.m[i, j] * -scale
+            lu[j, j] = lu[j, j] + s
+        separately(_eliminate, lu, self._swaps, band.lower, band.upper)
+        for k in span(lu.shape[0]):
+            regular.value = regular.value & (magnitude(lu[k, k]) >= 0.0)
+        return regular.value
+
+    def solve(self, x: Grid) -> None:
+        """In place, with the matrix that was last factored."""
+        separately(_substitute, self._lu, self._swaps, self._band.lower, self._band.upper, x)

@@ -100,11 +100,11 @@ def frequency_response(
     >>> frequency_response([[-1]], [1], [2], 0, [0j, 1j]).ravel().round(12)
     array([2.+0.j, 1.-1.j])
     """
-    raising, grid = is_raising(errors), np.atleast_1d(numbers(s, COMPLEX128, "s"))
+    raising, grid = is_raising(errors), numbers(s, COMPLEX128, "s")
     if grid.dtype.kind != "c" and grid.size:
         raise TypeError(f"s must be complex, got dtype {grid.dtype}: pass 1j * omega")
-    grid = grid.astype(COMPLEX128, copy=False)
-    points, (matrix, q) = grid.reshape(-1), given_form(a)
+    grid = converted(grid if grid.ndim else grid[None], COMPLEX128, "s")
+    points, (matrix, q) = grid.ravel(), given_form(a)
     norm, _, is_upper = survey(matrix)
     inputs, outputs, direct = given = _checked(len(matrix), b, c, d)
     out, verdicts = np.empty((len(points), *direct.shape), COMPLEX128), np.zeros(len(points), INT64)
@@ -133,4 +133,4 @@ def frequency_response(
         if raising:
             _refuse(matrix, grid, failed, verdicts)
         out[failed] = complex(np.nan, np.nan)
-    return out.reshape(*grid.shape, *direct.shape)
+    return out if grid.ndim == 1 else out.reshape(grid.shape + direct.shape)

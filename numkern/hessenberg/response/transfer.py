@@ -112,6 +112,14 @@ def _respond(
     return _respond_in(work, lanes, Hessenberg(h, norm, scale), model, s, (out, unsure, verdicts))
 
 
+@kernel
+def _has_real(s: Complexes) -> bool:
+    found = False
+    for i in range(len(s)):
+        found |= s[i].imag == 0.0
+    return found
+
+
 def transfer(
     model: Model,
     origin: Origin,
@@ -145,7 +153,7 @@ def transfer(
 
     troubled = sum(spread_shifts(task, len(s), len(h), 2 * b.shape[1] + 2, threads))
     # B may not excite a pole. Exact ones lie on the real axis, at 0 or 1, so there a typical input looks too.
-    if np.count_nonzero(s.imag) < len(s):
+    if _has_real(s):
         real, probe, none = np.flatnonzero(s.imag == 0), scattered(1, len(h), 1), np.zeros(1, INT64)
         second, ignored = np.empty(len(real), INT64), np.empty((len(real), 1, 1), COMPLEX128)
         typical = probe, none, probe, none, direct, weights_for((h, norm, scale), probe, probe, None)
