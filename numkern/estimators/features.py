@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from numkern._compile.decorators import kernel
-from numkern._runtime.inputs import FLOAT32, FLOAT64, Array
+from numkern._runtime.inputs import FLOAT32, FLOAT64, INT64, Array
 from numkern._runtime.threads import spread
 from numkern._simd.exponents import binade
 from numkern._simd.views import AnyMatrix, AnyVector, Integers, Vector
@@ -15,6 +15,7 @@ from numkern.estimators.terms import Factor
 
 #: In a scaled column, the product of two smaller entries would underflow float32.
 _NEGLIGIBLE = 2.0**-60
+_FEW = 16
 
 
 class Features(NamedTuple):
@@ -44,23 +45,47 @@ def to_singles(values: Vector, out: AnyVector) -> None:
 
 
 @kernel
-def _settle_ties(column: Vector, ascending: Integers, order: AnyVector, distinct: Vector) -> int:
-    """Make an argsort stable, since NumPy's quick one orders ties differently on different CPUs.
+def _few_levels(column: Vector, distinct: Vector, level: Integers) -> int:
+    """`_levels` without a sort, which is slowest on ties. Gives up with 0 at more than `_FEW` values."""
+    levels = 0
+    for row in range(len(column)):
+        value, place, is_new = column[row], 0, True
+        for k in range(levels):
+            place, is_new = place + (distinct[k] < value), is_new & (distinct[k] != value)
+        if is_new:
+            if levels == _FEW:
+                return 0
+            for k in range(levels, place, -1):
+                distinct[k] = distinct[k - 1]
+            for earlier in range(row):
+                level[earlier] += level[earlier] >= place
+            distinct[place], levels = value + 0.0, levels + 1
+        level[row] = place
+    return levels
 
-    Also lists the distinct values, and returns their number.
-    """
-    level, free = np.empty(len(column), np.int64), np.empty(len(column), np.int64)
+
+@kernel
+def _levels(column: Vector, ascending: Integers, distinct: Vector, level: Integers) -> int:
+    """List the distinct values, and each row's place among them. Returns their number."""
     levels = 0
     for i in range(len(column)):
         value = column[ascending[i]]
         if i == 0 or value != distinct[levels - 1]:
-            distinct[levels], free[levels] = value + 0.0, i
-            levels += 1
+            distinct[levels], levels = value + 0.0, levels + 1
         level[ascending[i]] = levels - 1
-    for row in range(len(column)):
+    return levels
+
+
+@kernel
+def _order_by(level: Integers, free: Integers, order: AnyVector) -> None:
+    """A stable order, since NumPy's quick sort orders ties differently on different CPUs. `free` is zeros."""
+    for row in range(len(level)):
+        free[level[row] + 1] += 1
+    for k in range(1, len(free)):
+        free[k] += free[k - 1]
+    for row in range(len(level)):
         order[free[level[row]]] = row
         free[level[row]] += 1
-    return levels
 
 
 @kernel
@@ -104,7 +129,11 @@ def sort_features(X: Array, threads: int | None) -> tuple[list[Factor], Array]:
 
     def factors(j: int) -> list[Factor]:
         column, distinct = X[:, j].astype(FLOAT64, copy=False), np.empty(len(X))
-        levels = _settle_ties(column, column.argsort().astype(np.int64, copy=False), orders[j], distinct)
+        level = np.empty(len(X), INT64)
+        levels = _few_levels(column, distinct, level) or _levels(
+            column, column.argsort().astype(INT64, copy=False), distinct, level
+        )
+        _order_by(level, np.zeros(levels + 1, INT64), orders[j])
         clipped = [Factor(j, low, 0, low, high) for low, high in clusters(distinct[:levels])]
         return [Factor(j, float(distinct[0]), 0), *clipped]
 

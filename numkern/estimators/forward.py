@@ -177,7 +177,9 @@ class ForwardPass:
         size = len(self.terms)
         line, is_new, hinge, row = self._search.gains(self._basis[:, :size], self._fit.residual)
         worth = np.zeros((2, *line.shape))
-        unit_price = self._criterion.penalty / max(self._criterion.rows - size - 1, 1.0)
+        unit_price = (
+            self._search.caution * self._criterion.penalty / max(self._criterion.rows - size - 1, 1.0)
+        )
         _appraise(line, hinge, self._allowed, self.rss, unit_price, worth)
         if size + 1 == self._most:
             worth[1, is_new] = 0.0  # no room for both hinges

@@ -19,6 +19,8 @@ from numkern.estimators.rows import sum_of
 _ODDS = 20
 #: Default knots are thinned to this many over all parents and features, but to no fewer than these each.
 _KNOTS_IN_ALL, _FEWEST_KNOTS = 2**23, 128
+#: With fewer features than this, chance has fewer candidates to offer, and caution falls in proportion.
+_MANY_FEATURES = 10
 _NONE = np.empty(0)
 
 
@@ -50,6 +52,8 @@ class Search:
         self._odds = _ODDS * X.shape[1]
         #: What is searched as a feature: each as it is, and some also clipped.
         self.lines, orders = sort_features(X, threads)
+        #: The share of their full prices that terms pay.
+        self.caution = min(1.0, len(self.lines) / _MANY_FEATURES)
         total = sum_of(counts)
         most_knots = max(_FEWEST_KNOTS, _KNOTS_IN_ALL // (len(self.lines) * most_parents))
         spacing = min_span or max(self._limits(total, 0)[knots.MIN_SPAN], total // most_knots)
@@ -70,10 +74,10 @@ class Search:
         spread(functools.partial(task, self._records, *arguments), rows, 2.0 * rows, self._threads, WIDTH)
 
     def _limits(self, support: float, degree: int) -> list[float]:
-        """Friedman's spans, with whole logarithms. The end span is half as long again, and thrice his in
-        interactions."""
+        """Friedman's spans, with whole logarithms. The end span is half as long again, and up to thrice his
+        in interactions."""
         odds, (min_span, end_span) = self._odds, self._spans
-        from_ends = (2 + odds.bit_length()) * (3.0 if degree else 1.5)
+        from_ends = (2 + odds.bit_length()) * (max(1.0, 3.0 * self.caution) if degree else 1.5)
         return [
             min_span or max(1, (int(odds * support) ** 2).bit_length() // 5),
             end_span or max(1, min(from_ends, support // 3)),
