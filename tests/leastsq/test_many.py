@@ -175,3 +175,18 @@ def test_empty_input_and_a_window_longer_than_the_rows():
     assert by_group(np.empty((3, 0)), [1, 3, 7], [0, 0, 1]).rss.tolist() == [10, 49]
     with pytest.raises(ValueError, match="window must be between 1"):
         rolling([[1]], [1], 0)
+
+
+@pytest.mark.parametrize("count", [1, 3, 7, 17])
+def test_few_fits_have_the_bits_that_they_have_among_many(rng, count):
+    design, target = rng.normal(size=(4000, 3)) + 1e6, rng.normal(size=4000)
+    groups, rows = rng.integers(40, size=4000) ** 2 // 40, 37 * count + 20
+    few = groups >= np.unique(groups)[-count]
+    for some, every in zip(
+        by_group(design[few], target[few], groups[few], True), by_group(design, target, groups, True)
+    ):
+        assert_same_bits(some, every[-count:])
+    for some, every in zip(
+        rolling(design[:rows], target[:rows], 37, True), rolling(design, target, 37, True)
+    ):
+        assert_same_bits(some, every[:rows])

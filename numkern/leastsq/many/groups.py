@@ -13,11 +13,13 @@ from numkern._simd.views import Integers, scratch
 from numkern.leastsq.labels import numbered
 from numkern.leastsq.many.problems import WIDEST, Problems, Workspace
 from numkern.leastsq.many.solve import Answers, solve
-from numkern.leastsq.many.sums import LANES, Data, add_row, clear, load_rows
+from numkern.leastsq.many.sums import LANES, Data, add_rows, add_sums, clear, load_rows
 from numkern.leastsq.sources.opening import as_table, paired
 
 #: Nanoseconds of summing in a lane, beyond which `lstsq` fits a group sooner. Results depend on it.
 _LONGEST_IN_A_LANE = 40_000
+#: The rows of a piece. Results depend on it.
+_PIECE = 32
 _ROWS_AT_ONCE = 8
 
 
@@ -50,23 +52,30 @@ def _list_rows(numbers: Integers, cursors: Integers, order: Integers) -> None:
 
 @kernel
 def _fit_groups(data: Data, edges: Integers, groups: Integers, work: Workspace, answers: Answers) -> None:
-    """Group g has the places from ``edges[g]`` to ``edges[g + 1]`` in the order of `data`."""
-    integers, counts = scratch(3, LANES.width, np.int64), scratch(1, LANES.width, np.float64)[0]
-    places, first, end, sums = integers[0], integers[1], integers[2], work.sums[0]
+    """Group g has the places from ``edges[g]`` to ``edges[g + 1]`` in the order of `data`.
+
+    Its pieces are summed apart and then added in turn, so a few groups can fill the lanes with their pieces.
+    """
+    integers, counts = scratch(5, LANES.width, np.int64), scratch(1, LANES.width, np.float64)[0]
+    places, first, end, top, bottom = integers[0], integers[1], integers[2], integers[3], integers[4]
+    pieces, sums = work.sums[0], work.sums[1]
     for start in range(0, len(groups), LANES.width):
-        longest = 0
+        count, longest = min(LANES.width, len(groups) - start), 0
         for lane in range(LANES.width):
-            group = places[lane] = groups[min(start + lane, len(groups) - 1)]
+            group = places[lane] = groups[start + lane % count]
             first[lane], end[lane] = edges[group], edges[group + 1]
             counts[lane], longest = end[lane] - first[lane], max(longest, end[lane] - first[lane])
         if sums.shape[1] > data.design.shape[1] + data.target.shape[1]:
             load_rows(work.origin, data, first, 0, end, work.nothing[0])
         clear(sums)
-        for done in range(0, longest, len(work.rows)):
-            rows = work.rows[: longest - done]
-            load_rows(rows, data, first, done, end, work.origin[0])
-            for k in range(len(rows)):
-                add_row(sums, sums, rows[k])
+        at_once = LANES.width // count * _PIECE
+        for done in range(0, longest, at_once):
+            for lane in range(LANES.width):
+                top[lane] = first[lane] + done + lane // count * _PIECE
+                bottom[lane] = min(top[lane] + _PIECE, end[lane])
+            add_rows(pieces, data, top, bottom, work.rows, work.origin[0])
+            for skipped in range(0, min(at_once, longest - done), _PIECE):
+                add_sums(sums, pieces, skipped // _PIECE * count, count)
         solve(sums, work.spare, work.notes, work.origin[0], counts, answers, places)
 
 
@@ -105,16 +114,17 @@ def by_group(
     problems = Problems(design, target, intercept, errors, threads)
     labels, numbers = numbered(groups, "groups", len(problems.design))
     sizes = np.bincount(numbers, minlength=len(labels)).astype(INT64)
-    edges, order = np.r_[0, np.cumsum(sizes)].astype(INT64), np.empty(len(numbers), INT64)
+    edges, order = np.zeros(len(labels) + 1, INT64), np.empty(len(numbers), INT64)
+    sizes.cumsum(out=edges[1:])
     _list_rows(numbers, edges.copy(), order)
 
     data, answers = Data(problems.design, problems.target, order), problems.unsolved(len(labels))
     if problems.width <= WIDEST:
-        small = np.flatnonzero(sizes * problems.row_cost <= _LONGEST_IN_A_LANE)
-        small = small[np.argsort(-sizes[small], kind="stable")].astype(INT64)  # neighbours finish together
+        small = (sizes <= _LONGEST_IN_A_LANE / problems.row_cost).nonzero()[0]
+        small = small[(-sizes[small]).argsort(kind="stable")].astype(INT64)  # neighbours finish together
 
         def fit(start: int, stop: int) -> None:
-            _fit_groups(data, edges, small[start:stop], problems.workspace(1, _ROWS_AT_ONCE), answers)
+            _fit_groups(data, edges, small[start:stop], problems.workspace(2, _ROWS_AT_ONCE), answers)
 
         cost = int(sizes[small].sum()) * problems.row_cost + len(small) * problems.solve_cost
         spread(fit, len(small), cost, threads, LANES.width)

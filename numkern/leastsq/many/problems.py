@@ -1,6 +1,6 @@
 """What `by_group` and `rolling` share: their input, their workspace, and the fits that lanes leave over."""
 
-import math
+import itertools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -36,11 +36,6 @@ class Workspace(NamedTuple):
     notes: DenseStack
 
 
-def _slots(*shape: int) -> Array:
-    size = math.prod(shape) * SLOT
-    return aligned_zeros(1, size).reshape(*shape, SLOT)
-
-
 class Problems:
     """Fits that each take some rows of one design."""
 
@@ -60,8 +55,10 @@ class Problems:
 
     def workspace(self, sums: int, rows: int) -> Workspace:
         height = self._unknowns + EXTRA_ROWS
-        shapes = (sums, height), (height,), (rows,), (1,), (1,), (NOTES,)
-        return Workspace(*(_slots(*shape, self.width) for shape in shapes))
+        edges = [0, *itertools.accumulate([sums * height, height, rows, 1, 1, NOTES])]
+        slots = aligned_zeros(1, edges[-1] * self.width * SLOT).reshape(-1, self.width, SLOT)
+        first, *others = (slots[start:stop] for start, stop in itertools.pairwise(edges))
+        return Workspace(first.reshape(sums, height, self.width, SLOT), *others)
 
     def unsolved(self, count: int) -> Answers:
         m, p = self.design.shape[1], self.target.shape[1]
@@ -89,14 +86,16 @@ class Problems:
     ) -> list[Array]:
         """The fields of `answers`, once every problem is solved, refused or NaN."""
         rank = answers.rank
-        for index in np.flatnonzero(rank < 0 if self._raising else rank == UNSOLVED).tolist():
-            try:
-                for field, value in zip(answers, self._by_itself(rows_of(index))):
-                    field[index] = value
-            except ValueError as cause:
-                if self._raising:
-                    self._refuse(index, rows_of(index), name_of(index), cause)
-        blank(answers, np.flatnonzero(rank < 0))
+        left = (rank < 0).nonzero()[0]
+        if len(left):
+            for index in (left if self._raising else left[rank[left] == UNSOLVED]).tolist():
+                try:
+                    for field, value in zip(answers, self._by_itself(rows_of(index))):
+                        field[index] = value
+                except ValueError as cause:
+                    if self._raising:
+                        self._refuse(index, rows_of(index), name_of(index), cause)
+            blank(answers, left[rank[left] < 0])
         return [field[..., 0] if self._vector and field is not rank else field for field in answers]
 
 

@@ -143,7 +143,7 @@ def _to_least_norm(
 def _scatter(out: Vector, places: Integers, values: Lanes) -> None:
     stored = scratch(1, LANES.width, np.float64)[0]
     store_whole(stored, values + 0.0)  # a neighbour's longer path may change the sign of a zero
-    for lane in range(LANES.width):
+    for lane in range(LANES.width - 1, -1, -1):
         out[places[lane]] = stored[lane]
 
 
@@ -157,7 +157,10 @@ def solve(
     answers: Answers,
     places: Integers,
 ) -> None:
-    """Destroy the sums `a` of `counts` rows less `origin`, and write each lane's answer to its place."""
+    """Destroy the sums `a` of `counts` rows less `origin`, and write each lane's answer to its place.
+
+    Where lanes have one place, the first of them counts.
+    """
     n, width, count = len(a) - EXTRA_ROWS, a.shape[1], high(counts)
     lead, lanes = n - answers.coef.shape[1], scratch(3, LANES.width, np.float64)
     noise, error, ranks = lanes[0], lanes[1], lanes[2]
@@ -194,5 +197,5 @@ def solve(
         _scatter(answers.intercept[:, j - n], places, intercept.high + intercept.low)
         _scatter(answers.rss[:, j - n], places, select(rank < count, larger(high(a[n, j]), 0.0), 0.0))
     store_whole(ranks, select(sound, rank, select(finite, float(UNSOLVED), float(NOT_FINITE))))
-    for lane in range(LANES.width):
+    for lane in range(LANES.width - 1, -1, -1):
         answers.rank[places[lane]] = int(ranks[lane])

@@ -11,7 +11,7 @@ import numpy as np
 
 from numkern._compile.decorators import kernel
 from numkern._compile.target import WIDTH
-from numkern._simd.lanes import Lanes, Shape, full, select
+from numkern._simd.lanes import Lanes, Shape, full, lane_numbers, select
 from numkern._simd.memory import load_whole, store_whole
 from numkern._simd.twoword import TwoWord, exact_sum, subtract_product
 from numkern._simd.views import DenseMatrix, DenseStack, DenseVector, Integers, Matrix, dense, scratch
@@ -97,9 +97,27 @@ def add_row(out: DenseStack, earlier: DenseStack, row: DenseMatrix) -> None:
 
 
 @kernel
-def add_sums(out: DenseStack, other: DenseStack) -> None:
-    n = len(out) - EXTRA_ROWS
+def add_sums(out: DenseStack, other: DenseStack, first: int, count: int) -> None:
+    """Add `count` lanes of `other`, from `first` on, to the first lanes of `out`. It reads past `other`."""
+    n, wanted = len(out) - EXTRA_ROWS, lane_numbers(LANES) < count
     for j in range(out.shape[1]):
         for i in range(min(j, n) + 1):
-            put(out[i, j], get(out[i, j]) + get(other[i, j]))
-        store_whole(out[n + 1, j], high(out[n + 1, j]) + high(other[n + 1, j]))
+            x = get(other[i, j, first:])
+            put(out[i, j], get(out[i, j]) + TwoWord(select(wanted, x.high, 0.0), select(wanted, x.low, 0.0)))
+        store_whole(out[n + 1, j], high(out[n + 1, j]) + select(wanted, high(other[n + 1, j, first:]), 0.0))
+
+
+@kernel
+def add_rows(
+    sums: DenseStack, data: Data, first: Integers, end: Integers, rows: DenseStack, origin: DenseMatrix
+) -> None:
+    """Start `sums` anew with each lane's rows from `first` to `end`. `rows` is room for a few of them."""
+    longest = 0
+    for lane in range(LANES.width):
+        longest = max(longest, end[lane] - first[lane])
+    clear(sums)
+    for done in range(0, longest, len(rows)):
+        some = rows[: longest - done]
+        load_rows(some, data, first, done, end, origin)
+        for k in range(len(some)):
+            add_row(sums, sums, some[k])

@@ -2,7 +2,8 @@
 
 Every `window`-th row is an *anchor*, and each window holds exactly one. Its sums are those of its rows before
 the anchor plus those of the rest, so no row is ever subtracted, and the anchor can be the origin. A lane
-takes one anchor. The sums before it are kept once for each stretch of rows, and found again from there.
+takes the windows of one anchor, or a share of them if anchors are few. The sums before the anchor are kept
+once for each stretch of rows, and found again from there.
 """
 
 import math
@@ -18,7 +19,7 @@ from numkern._runtime.threads import spread
 from numkern._simd.views import scratch
 from numkern.leastsq.many.problems import WIDEST, Problems, Workspace, blank
 from numkern.leastsq.many.solve import Answers, solve
-from numkern.leastsq.many.sums import LANES, Data, add_row, add_sums, clear, load_rows
+from numkern.leastsq.many.sums import LANES, Data, add_row, add_rows, add_sums, load_rows
 from numkern.leastsq.sources.opening import as_table, paired
 
 
@@ -34,31 +35,36 @@ class RollingFits(NamedTuple):
 @kernel
 def _fit_windows(data: Data, window: int, start: int, stop: int, work: Workspace, answers: Answers) -> None:
     """The windows of the anchors that are numbered `start` to `stop`."""
-    integers, counts = scratch(3, LANES.width, np.int64), scratch(1, LANES.width, np.float64)[0]
-    anchors, end, places = integers[0], integers[1], integers[2]
+    integers, counts = scratch(4, LANES.width, np.int64), scratch(1, LANES.width, np.float64)[0]
+    anchors, firsts, end, places = integers[0], integers[1], integers[2], integers[3]
     count, stretch, rows, origin = len(data.design), len(work.rows), work.rows, work.origin[0]
     after, before, kept = work.sums[0], work.sums[1 : stretch + 1], work.sums[stretch + 1 :]
     for batch in range(start, stop, LANES.width):
+        taken, most = min(LANES.width, stop - batch), min(window, count + 1 - window * (batch + 1))
+        share = -(-most // (LANES.width // taken))
         for lane in range(LANES.width):
-            anchors[lane] = window * (min(batch + lane, stop - 1) + 1) - 1
-            end[lane], counts[lane] = count, window
+            anchors[lane] = window * (batch + lane % taken + 1) - 1
+            end[lane], counts[lane] = min(anchors[lane] + window, count), window
+            firsts[lane] = min(
+                anchors[lane] + lane // taken * share, end[lane]
+            )  # where its first window ends
         if rows.shape[1] > data.design.shape[1] + data.target.shape[1]:
             load_rows(work.origin, data, anchors, 0, end, work.nothing[0])
         for s in range(len(kept) - 1, 0, -1):
-            load_rows(rows, data, anchors, s * stretch + 1 - window, anchors, origin)
+            load_rows(rows, data, firsts, s * stretch + 1 - window, anchors, origin)
             for k in range(stretch - 1, -1, -1):
                 add_row(kept[s - 1], kept[s - 1 if k < stretch - 1 else s], rows[k])
-        clear(after)
-        for done in range(0, min(window, count - anchors[0]), stretch):
-            load_rows(rows, data, anchors, done + 1 - window, anchors, origin)
+        add_rows(after, data, anchors, firsts, rows, origin)
+        for done in range(0, share, stretch):
+            load_rows(rows, data, firsts, done + 1 - window, anchors, origin)
             for k in range(stretch - 1, -1, -1):
                 add_row(before[k], before[k + 1] if k < stretch - 1 else kept[done // stretch], rows[k])
-            load_rows(rows, data, anchors, done, end, origin)
-            for k in range(min(stretch, window - done)):
+            load_rows(rows, data, firsts, done, end, origin)
+            for k in range(min(stretch, share - done)):
                 add_row(after, after, rows[k])
-                add_sums(before[k], after)
+                add_sums(before[k], after, 0, LANES.width)
                 for lane in range(LANES.width):
-                    places[lane] = min(anchors[lane] + done + k, count)
+                    places[lane] = firsts[lane] + done + k if firsts[lane] + done + k < end[lane] else count
                 solve(before[k], work.spare, work.notes, origin, counts, answers, places)
 
 
