@@ -112,6 +112,17 @@ class Group:
                     yield origin + j * itemsize, [row.part(j + i) for i in range(size)]
                 done = edge
 
+    @property
+    def like(self) -> Number:
+        return from_parts(*[traced(0.0, self._width)] * self._words)
+
+    def read(self, origin: Any) -> Number:
+        return from_parts(*self._read(origin, self._words))
+
+    def in_place(self) -> Grid:
+        """A grid that gathers each entry when it is read, for a step that reads none twice."""
+        return replace(self._first, storage=self)
+
     def _side_by_side(self) -> Grid:
         return self._first.stored(width=self._width)
 

@@ -141,10 +141,23 @@ def test_a_long_product_is_a_stack_of_rows_with_the_same_bits(rng, size, orders,
 
 
 @pytest.mark.parametrize(
+    ("size", "orders", "op"),
+    [((5, 1031, 2), "CCC", "="), ((1, 1024, 7), "CFC", "+="), ((13, 1100, 3), "FFF", "-=")],
+)
+def test_long_sums_into_a_small_output_keep_their_order(rng, size, orders, op):
+    m, k, n = size
+    a, b, c = (np.array(rng.normal(size=s), order=o) for s, o in zip(((m, k), (k, n), (m, n)), orders))
+    expected = plain_product(a, b, c, op)
+    assert route_taken(lambda: matmul(a, b, c, op)) == ("shaped", True)
+    assert_same_bits(c, expected)
+
+
+@pytest.mark.parametrize(
     ("size", "layouts", "op", "route"),
     [
         ((2, 3, 3), "CCC", "+=", "lanes"),
-        ((4, 4, 3), "TTC", "=", "lanes"),
+        ((4, 4, 2), "TTC", "=", "lanes"),
+        ((3, 4, 3), "CCC", "=", "shaped"),
         ((3, 3, 3), "CTT", "-=", "lanes"),
         ((9, 5, 1), "TCC", "=", "lanes"),
         ((1, 3, 1), "SCS", "=", "lanes"),

@@ -116,8 +116,8 @@ class Product(Operation):
             taken = route.condition(job)
             method = select(taken, number, method)
             constant = {x: select(taken, new, constant[x]) for x, new in zip("mkn", route.constant(job))}
-        laid_out = any_of([all_of([constant["k"], any_of([job.count > 1, job.is_long])]), job.is_deep])
-        return Choice(method, [constant[letter] for letter in call.sizes], laid_out)
+        laid_out = all_of([constant["k"], any_of([job.count > 1, job.is_long])])
+        return Choice(method, [constant[letter] for letter in call.sizes], any_of([laid_out, job.is_deep]))
 
     def _as_matrices(self, run: Run) -> Run:
         """A vector on the left is a row, and one on the right a column."""

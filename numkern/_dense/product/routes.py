@@ -84,9 +84,20 @@ class Job(NamedTuple):
         return all_of([larger(self.m, self.n) >= LONG, short])
 
     @property
+    def is_narrow_and_complex(self) -> Any:
+        """Whether copies to real planes would take longer than the product."""
+        side, slight = smaller(self.m, self.n), self.m * self.k * self.n <= 1 << 20
+        return all_of(
+            [self.paired, larger(self.m, self.n) >= WIDTH, side > 0, side <= select(slight, 32, 12)]
+        )
+
+    @property
     def is_deep(self) -> Any:
         """Whether long sums go into a small output, as for a covariance matrix."""
-        return all_of([self.floating, self.k >= LONG, self.m * self.n > 1, larger(self.m, self.n) <= 8])
+        outputs = self.m * self.n
+        return all_of(
+            [self.floating, self.k >= LONG, outputs > 1, outputs <= 64, larger(self.m, self.n) <= 16]
+        )
 
     @property
     def fills_one_tile(self) -> Any:
@@ -134,10 +145,10 @@ STACK_ROUTES = (
     ),
     Route(
         "long",
-        lambda job: job.is_long,
+        lambda job: any_of([job.is_long, job.is_narrow_and_complex]),
         stacked.row_by_row,
-        "1.4x at three columns",
-        lambda job: [job.m < LONG, True, job.n < LONG],
+        "1.4x at three columns; 4x on a complex matrix times a vector",
+        lambda job: [all_of([job.is_long, size < LONG]) for size in (job.m, job.k, job.n)],
     ),
     Route(
         "scalars",

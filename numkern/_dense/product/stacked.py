@@ -10,7 +10,7 @@ from numkern._dense.product.tiled import ASSIGN, update_tile
 from numkern._dense.product.unrolled import fixed_product
 from numkern._runtime.stacks.loops import Run, Stack, in_lanes
 from numkern._runtime.stacks.operation import Operation
-from numkern._simd.flow import span
+from numkern._simd.flow import first_of, span
 from numkern._simd.gathering import Layout
 from numkern._simd.grids import Grid
 from numkern._simd.tile import NARROW_TILE, fitted_tiles
@@ -37,6 +37,7 @@ def transposed_run(run: Run) -> Run:
 @dataclass(frozen=True, eq=False)
 class _InLanes(Operation):
     mode: int
+    reads_first_once: bool = False
     signature = "a(m,k) b(k,n) -> (m,n)"
     only_reads = True
 
@@ -72,16 +73,26 @@ def in_one_tile(run: Run, mode: int) -> None:
 
 
 def row_by_row(run: Run, mode: int) -> None:
-    """A tall matrix times a tiny one is a stack of rows. A wide product is the transpose of that."""
-    if is_traced(run.stacks[2].first.shape[1]):
-        run = transposed_run(run)
+    """A tall matrix times a narrow one is a stack of rows. A wide product is the transpose of that."""
+    m, n = run.stacks[2].first.shape
+    tall = m >= n if is_traced(m) == is_traced(n) else is_traced(m)
+    first_of(
+        (tall, partial(_rows_in_lanes, run, mode)), (True, partial(_rows_in_lanes, transposed_run(run), mode))
+    )
+
+
+def _rows_in_lanes(run: Run, mode: int) -> None:
     for number in span(run.count):
         a, b, c = (stack.at(number) for stack in run.stacks)
         left, result = (
             Stack(x[:1], x.strides[0], Layout.PACKED_ROWS if _has_dense_rows(stack) else Layout.ANY)
             for x, stack in ((a, run.stacks[0]), (c, run.stacks[2]))
         )
-        across_lanes(Run((left, Stack(b, 0, shared=True), result), c.shape[0], {}), mode)
+        rows = Run((left, Stack(b, 0, shared=True), result), c.shape[0], {})
+        first_of(
+            (is_traced(b.shape[1]) and b.shape[1] == 1, partial(in_lanes, _InLanes(mode, True), rows)),
+            (True, partial(across_lanes, rows, mode)),
+        )
 
 
 def _has_dense_rows(stack: Stack) -> bool:
@@ -100,7 +111,11 @@ def shaped(run: Run, mode: int) -> None:
         run, m, n = transposed_run(run), n, m
     right, several_tiles = run.stacks[1], fitted_tiles(m, n)[0].rows < m
     room = None
-    if not (right.first.is_known_dense or is_traced(*right.first.shape)) and n > 1 and (right.shared or (n >= WIDTH and several_tiles)):
+    if (
+        not (right.first.is_known_dense or is_traced(*right.first.shape))
+        and n > 1
+        and (right.shared or (n >= WIDTH and several_tiles))
+    ):
         room = Grid.empty(right.first.shape, right.first.like, blocked=True)
         if right.shared:
             room[()] = right.first

@@ -138,7 +138,9 @@ def in_lanes(operation: "Operation", run: Run) -> Any:
     for first, group in groups(run, width):
         prefetch_if_long(run, first, width)
         for place, stack in enumerate(run.stacks[: len(work)]):
-            if not stack.shared:
+            if place == 0 and operation.reads_first_once:
+                work[place] = group(place).in_place()
+            elif not stack.shared:
                 group(place).load(work[place])
             elif operation.only_reads:
                 work[place] = stack.first
