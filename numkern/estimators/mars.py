@@ -42,7 +42,7 @@ class MARS(RegressorMixin, TransformerMixin, BaseEstimator):
         Stop the forward pass when a step would raise R² by no more than this.
     min_span, end_span : int, optional
         The fewest rows between candidate knots, and beyond the outermost ones. By default Friedman's,
-        with an end span of 1.5 times his, and 3 times in interactions.
+        with an end span of 1.5 times his, and up to 3 times in interactions.
     progress : bool
         Show a bar during the forward pass.
     threads : int, optional

@@ -38,6 +38,10 @@ class _QR(Rectangular):
     def signature(self) -> str:
         return f"a(m,n) -> {_MODES[self.mode][0]}"
 
+    @property
+    def longest(self) -> int:
+        return 4 * self.limit if self.mode == "complete" else super().longest
+
     def compute(self, a: Grid) -> tuple[list[Grid], Any]:
         taus, finite = factor(a)
         if self.mode == "raw":

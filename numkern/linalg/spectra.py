@@ -69,6 +69,11 @@ class _SVD(Iterative, Rectangular):
         vectors = "(m,m), (p), (n,n)" if self.full else "(m,p), (p), (p,n)"
         return f"a(m,n) -> {vectors if self.with_vectors else '(p)'}"
 
+    @property
+    def longest(self) -> int:
+        """Also without square vectors, so that the values have the same bits."""
+        return 4 * self.limit
+
     def compute(self, a: Grid) -> tuple[list[Grid], Any]:
         *results, sound = singular(a, self.with_vectors, self.full)
         return [result for result in results if result is not None], sound

@@ -96,7 +96,7 @@ class Job(NamedTuple):
         """Whether long sums go into a small output, as for a covariance matrix."""
         outputs = self.m * self.n
         return all_of(
-            [self.floating, self.k >= LONG, outputs > 1, outputs <= 64, larger(self.m, self.n) <= 16]
+            [self.floating, self.k >= LONG, outputs > 1, outputs <= 64, larger(self.m, self.n) <= FIXED_LIMIT]
         )
 
     @property

@@ -16,7 +16,7 @@ from numkern._runtime.failures import ItemFactorError
 from numkern._runtime.inputs import COMPLEX128, FLOAT32, FLOAT64, Array
 from numkern._runtime.stacks.loops import Run, in_lanes, one_by_one
 from numkern._simd.grids import Grid
-from numkern._simd.tracing import all_of, negated, select, smaller
+from numkern._simd.tracing import all_of, larger, negated, select, smaller
 
 Sizes = dict[str, Any]
 DTypes = tuple[np.dtype[Any], ...]
@@ -235,6 +235,12 @@ class Rectangular(Operation):
     def output_sizes(self, sizes: Sizes) -> Sizes:
         return {"p": smaller(sizes["m"], sizes["n"])}
 
+    @property
+    def longest(self) -> int:
+        """The longer side of a thin matrix that is not blocked. It must be short if an output is its square."""
+        return 1024
+
     def is_blocked(self, call: Call) -> Any:
-        m, n, most = call.sizes["m"], call.sizes["n"], self.limit
-        return negated(all_of([smaller(m, n) <= most, m * n <= 4 * most * most, call.fits(most * most)]))
+        side, length = smaller(call.sizes["m"], call.sizes["n"]), larger(call.sizes["m"], call.sizes["n"])
+        slight = (length <= 4 * self.limit) | (length * side * side <= self.limit**3)
+        return negated(all_of([side <= self.limit, slight, call.fits(self.longest)]))

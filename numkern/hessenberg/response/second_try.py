@@ -5,7 +5,7 @@ It fails on the smallest responses, so the points that remain get an LU factoris
 """
 
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,7 +15,6 @@ from numkern._runtime.inputs import FLOAT64, Array
 from numkern._runtime.pseudorandom import scattered
 from numkern._runtime.threads import spread
 from numkern._simd.flow import first_of
-from numkern._simd.grids import Grid
 from numkern._simd.traceable import separately, traceable
 from numkern._simd.views import Matrix, Stack, Vector
 from numkern.hessenberg.matrices import Form, reduced, survey
@@ -29,40 +28,47 @@ from numkern.hessenberg.response.transfer import DOUBTFUL, REGULAR, Model
 _WIDE = 24
 #: Factors of more entries than this get one lane, to save memory.
 _MOST_IN_LANES = 1 << 22
-_BY_HESSENBERG, _BY_LU, _BY_ONE_LU = range(3)
 
 
-def _solve(solver: int, a: Grid, lower: Any, upper: Any, *grids: Grid) -> None:
-    b, c, exponents, direct, points, entries, h, q, measures = grids
-    system = System(Band(a, lower, upper), b, c, exponents, direct)
-    if solver == _BY_HESSENBERG:
-        by_hessenberg(system, points, entries, h, q, measures)
-    else:
-        by_lu(system, points, entries, q, measures, WIDTH if solver == _BY_LU else 1)
+class _Arrays(NamedTuple):
+    """The fields of a `Band` and of its `System`, and the `points` and `entries` of `solvers`."""
+
+    a: Matrix
+    lower: int
+    upper: int
+    b: Matrix
+    c: Matrix
+    exponents: Matrix
+    direct: Matrix
+    points: Matrix
+    entries: Stack
+
+
+def _solve(*arguments: Any) -> None:
+    """For the fields of `_Arrays`, the lanes of LU or else 0, and the solver's own grids."""
+    a, lower, upper, b, c, exponents, direct, points, entries, lanes, *own = arguments
+    solver = partial(by_lu, width=lanes) if lanes else by_hessenberg
+    solver(System(Band(a, lower, upper), b, c, exponents, direct), points, entries, *own)
 
 
 @traceable
-def _dispatch(solver: Any, arguments: Any) -> None:
-    first_of(*((solver == x, partial(separately, _solve, x, *arguments)) for x in range(3)))
+def _trace_hessenberg(arrays: Any, h: Any, q: Any, measures: Any) -> None:
+    separately(_solve, *arrays, 0, h, q, measures)
+
+
+@traceable
+def _trace_lu(arrays: Any, probes: Any, size: Any, lanes: Any) -> None:
+    first_of(*((lanes == x, partial(separately, _solve, *arrays, x, probes, size)) for x in (WIDTH, 1)))
 
 
 @kernel
-def _refine(
-    solver: int,
-    a: Matrix,
-    lower: int,
-    upper: int,
-    b: Matrix,
-    c: Matrix,
-    exponents: Matrix,
-    direct: Matrix,
-    points: Matrix,
-    entries: Stack,
-    h: Matrix,
-    q: Matrix,
-    measures: Vector,
-) -> None:
-    _dispatch(solver, (a, lower, upper, b, c, exponents, direct, points, entries, h, q, measures))
+def _refine_by_hessenberg(arrays: _Arrays, h: Matrix, q: Matrix, measures: Vector) -> None:
+    _trace_hessenberg(arrays, h, q, measures)
+
+
+@kernel
+def _refine_by_lu(arrays: _Arrays, probes: Matrix, size: Vector, lanes: int) -> None:
+    _trace_lu(arrays, probes, size, lanes)
 
 
 def redo(
@@ -91,8 +97,8 @@ def redo(
     )
     system = a, lower, upper, own.b[order].T, own.c[order].T, exponents, own.direct.T
 
-    def refine(solver: int, wanted: Array, nanoseconds: float, *given: Array) -> None:
-        chosen, lanes = np.flatnonzero(wanted), 1 if solver == _BY_ONE_LU else WIDTH
+    def refine(wanted: Array, lanes: int, nanoseconds: float, solver: Any, *given: Any) -> None:
+        chosen = np.flatnonzero(wanted)
 
         def task(i: int, j: int) -> None:
             some = chosen[np.minimum(np.arange(i, j + (i - j) % lanes), j - 1)]  # idle lanes repeat the last
@@ -100,7 +106,7 @@ def redo(
             shifts, answers, by_point = s[some], out[some], entries.transpose(0, 3, 1, 2)
             points[0], points[1], points[2] = shifts.real, shifts.imag, verdicts[some]
             by_point[0], by_point[1], by_point[2] = answers.real, answers.imag, unsure[some]
-            _refine(solver, *system, points, entries.reshape(3, -1, len(some)), *given)
+            solver(_Arrays(*system, points, entries.reshape(3, -1, len(some))), *given)
             out.real[some], out.imag[some], unsure[some] = by_point
             verdicts[some] = points[2]
 
@@ -114,8 +120,16 @@ def redo(
                 h, q = h.T[::-1, ::-1], q[:, ::-1]
                 norm = survey(h)[0]
             wanted = unsure.any(axis=(1, 2)) & (verdicts == REGULAR)
-            refine(_BY_HESSENBERG, wanted, 2.0 * inputs * n * n, h, q[order], np.array([norm, scale]))
+            refine(
+                wanted,
+                WIDTH,
+                2.0 * inputs * n * n,
+                _refine_by_hessenberg,
+                h,
+                q[order],
+                np.array([norm, scale]),
+            )
     if (wanted := unsure.any(axis=(1, 2)) | (verdicts == DOUBTFUL)).any():
-        solver = _BY_LU if n * column_step(n, lower + upper) <= _MOST_IN_LANES else _BY_ONE_LU
+        lanes = WIDTH if n * column_step(n, lower + upper) <= _MOST_IN_LANES else 1
         each = n * (inputs * (20.0 + outputs + lower + upper) + 0.1 * lower * (lower + upper))
-        refine(solver, wanted, each, a, scattered(2, 2, n), np.abs(a).max(keepdims=True)[0])
+        refine(wanted, lanes, each, _refine_by_lu, scattered(2, 2, n), np.abs(a).max(keepdims=True)[0], lanes)

@@ -1,5 +1,6 @@
 """`Regression`: a fit with its uncertainty."""
 
+import functools
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -87,15 +88,8 @@ class Regression:
             combinations = np.concatenate([self._shifted(np.zeros((1, m))), combinations])
             params = np.concatenate([fit.totals[None, INTERCEPT], params])
         self.identified, self.params = self._are_identified(combinations), self._per_target(params.copy())
-        directions, lengths = self._whitened(combinations)
-        self.stderr = self._per_target(self._errors(directions, lengths))
-        with np.errstate(over="ignore"):
-            halves = np.array(
-                [product(product(directions, middle, 1), directions.T, 1) for middle in spread.middle]
-            )
-            halves = halves.reshape(len(spread.middle), n, n) * (lengths[:, None] / 2) * lengths
-        covariance = halves + halves.swapaxes(1, 2)
-        self.covariance = covariance[0] if self._vector else covariance
+        self._of_params = self._whitened(combinations)
+        self.stderr = self._per_target(self._errors(*self._of_params))
 
         total = sums.node[0, SQUARES, n:]
         if self._has_intercept:
@@ -146,6 +140,19 @@ class Regression:
             raise ValueError(f"level must lie between 0 and 1, got {level}")
         margin = -extra("scipy.special", "stats").stdtrit(self._spread.df, (1 - level) / 2) * error
         return np.stack([centre - margin, centre + margin], axis=-1)
+
+    @functools.cached_property
+    def covariance(self) -> Array:
+        (directions, lengths), middles = self._of_params, self._spread.middle
+        with np.errstate(over="ignore"):
+            halves = np.array(
+                [product(product(directions, middle, 1), directions.T, 1) for middle in middles]
+            )
+            halves = (
+                halves.reshape(len(middles), len(lengths), len(lengths)) * (lengths[:, None] / 2) * lengths
+            )
+        covariance = halves + halves.swapaxes(1, 2)
+        return covariance[0] if self._vector else covariance
 
     @property
     def tvalues(self) -> Array:
