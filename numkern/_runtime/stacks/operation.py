@@ -237,7 +237,7 @@ class Rectangular(Operation):
 
     @property
     def longest(self) -> int:
-        """The longer side of a thin matrix that is not blocked. It must be short if an output is its square."""
+        """The longer side of a thin matrix that is not blocked. Less, if an output is its square."""
         return 1024
 
     def is_blocked(self, call: Call) -> Any:

@@ -13,7 +13,7 @@ from numkern._simd.grids import Grid
 from numkern._simd.traceable import separately
 from numkern._simd.tracing import any_lane, larger, smaller
 
-_PANEL = 12
+_PANEL = 8
 
 
 class Band(NamedTuple):
