@@ -152,6 +152,15 @@ def test_long_sums_into_a_small_output_keep_their_order(rng, size, orders, op):
     assert_same_bits(c, expected)
 
 
+@pytest.mark.parametrize(("size", "turned"), [((4, 3, 5), False), ((11, 9, 4), True)])
+def test_a_busy_float32_shape_is_summed_in_float64(rng, size, turned):
+    m, k, n = size
+    a, b = (rng.normal(size=(2003, *shape)).astype(np.float32) for shape in ((m, k), (k, n)))
+    a, out = transposed(a) if turned else a, np.empty((2003, m, n))
+    assert route_taken(lambda: matmul(a, b, out)) == ("shaped", True)
+    assert_same_bits(out, plain_product(a.astype(float), b.astype(float), out, "="))
+
+
 @pytest.mark.parametrize(
     ("size", "layouts", "op", "route"),
     [

@@ -8,11 +8,14 @@ from numkern._compile.target import WIDTH
 from numkern._dense.product.dots import dots
 from numkern._dense.product.tiled import ASSIGN, update_tile
 from numkern._dense.product.unrolled import fixed_product
+from numkern._runtime.inputs import FLOAT32
 from numkern._runtime.stacks.loops import Run, Stack, in_lanes
 from numkern._runtime.stacks.operation import Operation
 from numkern._simd.flow import first_of, span
 from numkern._simd.gathering import Layout
 from numkern._simd.grids import Grid
+from numkern._simd.lanes import Shape
+from numkern._simd.sums import load, store
 from numkern._simd.tile import NARROW_TILE, fitted_tiles
 from numkern._simd.tracing import is_traced, traced, width_of
 
@@ -104,6 +107,19 @@ def _prefetch(run: Run, number: Any, share: Any, shares: int) -> None:
         stack.prefetch(number, 1, share, shares)
 
 
+def _widened(a: Grid) -> Grid:
+    """A small float32 matrix in float64, converted by whole registers and not an entry at a time."""
+    rows = a if a.is_known_dense else a.T
+    if a.storage.dtype != FLOAT32 or is_traced(*a.shape) or not rows.is_known_dense:
+        return a
+    row = Shape(1, rows.shape[1])
+    padded = Shape(1, sum(row.registers[-1][1:]))
+    room = Grid.on_stack((rows.shape[0], padded.width), 0.0)[:, : row.width]
+    for i in span(traced(rows.shape[0])):
+        store(room[i], padded, load(rows[i], row, checked=False), checked=False)
+    return room if rows is a else room.T
+
+
 def shaped(run: Run, mode: int) -> None:
     """Tiles that fit the constant sizes exactly, with lanes along the output's memory."""
     (m, n), left = run.stacks[2].first.shape, run.stacks[0]
@@ -123,4 +139,6 @@ def shaped(run: Run, mode: int) -> None:
         a, b, c = (stack.at(number) for stack in run.stacks)
         if room is not None and not right.shared:
             room[()] = b.stored(blocked=True)
-        fixed_product(c, a, b if room is None else room, mode, False, partial(_prefetch, run, number))
+        fixed_product(
+            c, _widened(a), b if room is None else room, mode, False, partial(_prefetch, run, number)
+        )
