@@ -93,11 +93,10 @@ class Job(NamedTuple):
 
     @property
     def is_deep(self) -> Any:
-        """Whether long sums go into a small output, as for a covariance matrix."""
-        outputs = self.m * self.n
-        return all_of(
-            [self.floating, self.k >= LONG, outputs > 1, outputs <= 64, larger(self.m, self.n) <= FIXED_LIMIT]
-        )
+        """Whether long sums go into a small output. Few are vectors, since a basis grows in a loop."""
+        outputs, longest = self.m * self.n, select(smaller(self.m, self.n) > 1, FIXED_LIMIT, 8)
+        small = all_of([outputs > 1, outputs <= 64, larger(self.m, self.n) <= longest])
+        return all_of([self.floating, self.k >= LONG, small])
 
     @property
     def fills_one_tile(self) -> Any:
