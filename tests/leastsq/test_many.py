@@ -173,6 +173,7 @@ def test_empty_input_and_a_window_longer_than_the_rows():
     assert np.isnan(rolling([[1], [2]], [1, 2], 10**12).coef).all()
     assert rolling(np.empty((3, 0)), [1, 3, 7], 2, True).intercept[1:].tolist() == [2, 5]
     assert by_group(np.empty((3, 0)), [1, 3, 7], [0, 0, 1]).rss.tolist() == [10, 49]
+    assert by_group(np.empty((3, 0)), np.empty((3, 0)), [0, 0, 1]).rows.tolist() == [2, 1]
     with pytest.raises(ValueError, match="window must be between 1"):
         rolling([[1]], [1], 0)
 

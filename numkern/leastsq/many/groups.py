@@ -120,7 +120,7 @@ def by_group(
 
     data, answers = Data(problems.design, problems.target, order), problems.unsolved(len(labels))
     if problems.width <= WIDEST:
-        small = (sizes <= _LONGEST_IN_A_LANE / problems.row_cost).nonzero()[0]
+        small = (sizes * problems.row_cost <= _LONGEST_IN_A_LANE).nonzero()[0]
         small = small[(-sizes[small]).argsort(kind="stable")].astype(INT64)  # neighbours finish together
 
         def fit(start: int, stop: int) -> None:

@@ -56,7 +56,7 @@ class Problems:
     def workspace(self, sums: int, rows: int) -> Workspace:
         height = self._unknowns + EXTRA_ROWS
         edges = [0, *itertools.accumulate([sums * height, height, rows, 1, 1, NOTES])]
-        slots = aligned_zeros(1, edges[-1] * self.width * SLOT).reshape(-1, self.width, SLOT)
+        slots = aligned_zeros(1, edges[-1] * self.width * SLOT).reshape(edges[-1], self.width, SLOT)
         first, *others = (slots[start:stop] for start, stop in itertools.pairwise(edges))
         return Workspace(first.reshape(sums, height, self.width, SLOT), *others)
 
@@ -86,16 +86,15 @@ class Problems:
     ) -> list[Array]:
         """The fields of `answers`, once every problem is solved, refused or NaN."""
         rank = answers.rank
-        left = (rank < 0).nonzero()[0]
-        if len(left):
-            for index in (left if self._raising else left[rank[left] == UNSOLVED]).tolist():
-                try:
-                    for field, value in zip(answers, self._by_itself(rows_of(index))):
-                        field[index] = value
-                except ValueError as cause:
-                    if self._raising:
-                        self._refuse(index, rows_of(index), name_of(index), cause)
-            blank(answers, left[rank[left] < 0])
+        for index in (rank < 0 if self._raising else rank == UNSOLVED).nonzero()[0].tolist():
+            try:
+                for field, value in zip(answers, self._by_itself(rows_of(index))):
+                    field[index] = value
+            except ValueError as cause:
+                if self._raising:
+                    self._refuse(index, rows_of(index), name_of(index), cause)
+        if len(failed := (rank < 0).nonzero()[0]):
+            blank(answers, failed)
         return [field[..., 0] if self._vector and field is not rank else field for field in answers]
 
 
