@@ -78,6 +78,14 @@ def test_eigvalsh_reads_one_triangle_and_has_the_bits_of_eigh(rng):
         la.eigh(a, "both")
 
 
+def test_small_eigenvalues_of_a_graded_matrix_keep_their_digits(rng):
+    x, grades = rng.normal(size=(5, 9)), np.logspace(0, -24, 5)
+    a = x @ x.T * grades * grades[:, None]
+    with mpmath.workdps(120):
+        exact = mpmath.eigsy(mpmath.matrix(np.tril(a) + np.tril(a, -1).T), eigvals_only=True)
+    np.testing.assert_allclose(la.eigvalsh([a] * 4)[0], sorted(map(float, exact)), rtol=1e-13)
+
+
 @pytest.mark.parametrize("n", [5, 18])
 def test_small_values_of_a_graded_matrix_keep_their_digits(rng, n):
     x, grades = rng.normal(size=(n, 2 * n)), np.logspace(0, -24, n)

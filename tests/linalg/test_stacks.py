@@ -38,9 +38,8 @@ FUNCTIONS |= {name: with_ones(getattr(la, name)) for name in ("solve_spd", "lsts
 )
 def test_a_matrix_has_the_same_bits_alone_and_beside_any_neighbours(rng, name, dtype, n):
     function, a = FUNCTIONS[name], hard(rng, dtype, n, n)
-    a = np.array(
-        [*a, *(a[:16] @ adjoint(a[:16])), -a[1], np.full((n, n), np.nan), np.diag([np.inf, *range(1, n)])]
-    )
+    not_finite = np.full((n, n), np.nan), np.diag([1, np.inf, *[1] * (n - 2)])
+    a = np.array([*a, *(a[:16] @ adjoint(a[:16])), -a[1], *not_finite])
     order = rng.integers(len(a), size=301)
     assert variant_taken(lambda: function(a[order], errors="nan"))[:2] in [
         (Method.LANES, (n,) * k) for k in (1, 2)
