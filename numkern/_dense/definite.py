@@ -8,13 +8,13 @@ import numpy as np
 
 from numkern._dense.cholesky import factor_upper, solve_with
 from numkern._dense.probes import fill_with_probes
-from numkern._dense.scaling import is_finite, largest, scale
+from numkern._dense.scaling import is_finite, largest, scale, squared_length
 from numkern._dense.triangular import forward, of_diagonal
 from numkern._runtime.failures import ItemInputError
 from numkern._runtime.inputs import Array
 from numkern._runtime.stacks.from_python import run
 from numkern._runtime.stacks.operation import Call, Operation, System
-from numkern._simd.complexes import add_square, magnitude
+from numkern._simd.complexes import magnitude
 from numkern._simd.flow import Variable, span, when
 from numkern._simd.grids import Grid, strips
 from numkern._simd.tiers import redo_unless
@@ -88,10 +88,7 @@ def _inverse_norm(u: Grid, diagonal: Grid, norm: Grid) -> None:
         _scale_rows(x, diagonal)
         solve_with(u, x)
         _scale_rows(x, diagonal)
-        squares = Variable(0.0, u.like.real)
-        for i in span(x.shape[0]):
-            squares.value = add_square(x[i, 0], squares.value)
-        length.value = sqrt(squares.value)
+        length.value = sqrt(squared_length(x[:, 0]))
     norm[0] = length.value
 
 

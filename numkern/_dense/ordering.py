@@ -9,7 +9,8 @@ from numkern._simd.grids import Grid, strips
 from numkern._simd.tracing import any_lane, width_of
 
 
-def _exchange(grids: Sequence[Grid], i: Any, j: Any, where: Any, sign: Variable | None) -> None:
+def exchange(grids: Sequence[Grid], i: Any, j: Any, where: Any, sign: Variable | None = None) -> None:
+    """Exchange rows i and j of each grid, for the matrices of which `where` holds. That flips `sign`."""
     for grid in grids:
         for column in strips(grid) if grid.shape[1:] else [grid]:
             x, y = column[i], column[j]
@@ -30,15 +31,15 @@ def promote(top: Any, key: Callable[[Any], Any], grids: Sequence[Grid], sign: Va
             with when(key(i) > best.value, likely=False):
                 best.value, place.value = key(i), i
         with when(place.value != top):
-            _exchange(grids, top, place.value, True, sign)
+            exchange(grids, top, place.value, True, sign)
         return
     for i in span(top + 1, first.shape[0]):
         better = key(i) > key(top)
         if first.unrolled or width_of(better):
-            _exchange(grids, top, i, better, sign)
+            exchange(grids, top, i, better, sign)
         else:
             with when(better):
-                _exchange(grids, top, i, True, sign)
+                exchange(grids, top, i, True, sign)
 
 
 def sort(values: Grid, rows: Sequence[Grid], descending: bool) -> None:
@@ -52,4 +53,4 @@ def reverse(grids: Sequence[Grid], where: Any) -> None:
     with when(any_lane(where), likely=False):
         for grid in grids:
             for i in span(grid.shape[0] // 2):
-                _exchange([grid], i, grid.shape[0] - 1 - i, where, None)
+                exchange([grid], i, grid.shape[0] - 1 - i, where)

@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 from numkern._dense.product.matrices import deduct, product
+from numkern._dense.scaling import squared_length
 from numkern._dense.triangular import backward, forward
 from numkern._simd.complexes import (
     Number,
@@ -46,13 +47,9 @@ def by_columns(a: Grid) -> Grid:
 
 def make_reflector(x: Grid) -> Number:
     """Turn `x`, which `scales_for` has scaled, into a real multiple of its first axis by Hᴴ. Returns τ."""
-    first, rest = x[0], Variable(0.0, x.like.real)
-    if x.blocked and x.is_known_dense:
-        rest.value = _overlap(x[1:], x[1:]).real
-    else:
-        for i in span(1, x.shape[0]):
-            rest.value = add_square(x[i], rest.value)
-    others = add_square(first.imag, rest.value) if is_complex(first) else rest.value
+    first = x[0]
+    rest = _overlap(x[1:], x[1:]).real if x.blocked and x.is_known_dense else squared_length(x[1:])
+    others = add_square(first.imag, rest) if is_complex(first) else rest
     acts = others > 2.0**-1000
     length = -copysign(sqrt(add_square(first.real, others)), first.real)
     scale = select(acts, 1.0 / (first - length), 0.0)

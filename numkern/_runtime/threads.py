@@ -36,8 +36,8 @@ if hasattr(os, "register_at_fork"):
 
 def checked_threads(threads: int | None) -> int:
     """A `threads` argument as an integer, with 0 for None."""
-    if threads is None or (type(threads) is int and 1 <= threads <= MAX_THREADS):
-        return threads or 0
+    if threads is None:
+        return 0
     if isinstance(threads, bool) or not hasattr(threads, "__index__"):
         raise TypeError(f"threads must be None or an integer, got {threads!r}")
     if not 1 <= threads <= MAX_THREADS:

@@ -7,13 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from numkern._compile.target import WIDTH
 from numkern._dense.spectra import hermitian, singular
 from numkern._runtime.failures import Errors
 from numkern._runtime.inputs import Array
 from numkern._runtime.stacks.from_compiled import Form, compiles_to, constant
 from numkern._runtime.stacks.from_python import run, run_one
-from numkern._runtime.stacks.operation import DTypes, Operation, Rectangular, Sizes, real_dtype, result_dtype
+from numkern._runtime.stacks.operation import DTypes, Operation, Rectangular, real_dtype, result_dtype
 from numkern._simd.grids import Grid
 
 
@@ -32,15 +31,11 @@ class SVDResult(NamedTuple):
 class Iterative(Operation):
     """An operation with QR steps. Its vectors are real values, and its matrices may be complex."""
 
-    unrolled, effort = 6, 0.8
+    unrolled, doubled, effort = 6, 3, 0.8
 
     def output_dtypes(self, dtypes: DTypes) -> DTypes:
         dtype = result_dtype(dtypes)
         return tuple(dtype if len(core) == 2 else real_dtype(dtype) for core in self.outputs)
-
-    def lanes(self, sizes: Sizes) -> int:
-        """Up to three rows, each rotation waits for the one before."""
-        return 2 * WIDTH if 0 < max(sizes.values()) <= 3 else WIDTH
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from numkern._compile.target import WIDTH
 from numkern._dense import solving
 from numkern._dense.definite import SINGULAR
 from numkern._dense.scaling import is_finite, largest_above
@@ -17,20 +16,16 @@ from numkern._runtime.failures import Errors
 from numkern._runtime.inputs import Array
 from numkern._runtime.stacks.from_compiled import Form, compiles_to, constant, rank
 from numkern._runtime.stacks.from_python import is_vector, run_one
-from numkern._runtime.stacks.operation import Operation, Sizes, System
+from numkern._runtime.stacks.operation import Operation, System
 from numkern._simd.grids import Grid
 
 
 @dataclass(frozen=True, eq=False)
 class _Solve(System):
-    failure = SINGULAR
+    failure, doubled = SINGULAR, 3
 
     def solve(self, a: Grid, b: Grid) -> tuple[Grid, Any]:
         return solving.solve(a, b)
-
-    def lanes(self, sizes: Sizes) -> int:
-        """Up to three rows, each step waits for the division before it."""
-        return 2 * WIDTH if 0 < max(sizes.values()) <= 3 else WIDTH
 
 
 @dataclass(frozen=True, eq=False)

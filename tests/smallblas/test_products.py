@@ -129,26 +129,21 @@ def test_a_shared_operand_joins_the_stack_into_one_product(rng, shapes, dtype):
 
 
 @pytest.mark.parametrize(
-    ("size", "orders", "op"),
-    [((2053, 3, 3), "CCC", "="), ((2051, 4, 1), "FCC", "+="), ((2, 3, 2050), "CFC", "-=")],
+    ("size", "orders", "op", "route"),
+    [
+        ((2053, 3, 3), "CCC", "=", "long"),
+        ((2051, 4, 1), "FCC", "+=", "long"),
+        ((2, 3, 2050), "CFC", "-=", "long"),
+        ((5, 1031, 2), "CCC", "=", "shaped"),
+        ((1, 1024, 7), "CFC", "+=", "shaped"),
+        ((13, 1100, 3), "FFF", "-=", "shaped"),
+    ],
 )
-def test_a_long_product_is_a_stack_of_rows_with_the_same_bits(rng, size, orders, op):
+def test_a_product_with_one_long_size_gets_its_own_kernel_with_the_same_bits(rng, size, orders, op, route):
     m, k, n = size
     a, b, c = (np.array(rng.normal(size=s), order=o) for s, o in zip(((m, k), (k, n), (m, n)), orders))
     expected = plain_product(a, b, c, op)
-    assert route_taken(lambda: matmul(a, b, c, op)) == ("long", True)
-    assert_same_bits(c, expected)
-
-
-@pytest.mark.parametrize(
-    ("size", "orders", "op"),
-    [((5, 1031, 2), "CCC", "="), ((1, 1024, 7), "CFC", "+="), ((13, 1100, 3), "FFF", "-=")],
-)
-def test_long_sums_into_a_small_output_keep_their_order(rng, size, orders, op):
-    m, k, n = size
-    a, b, c = (np.array(rng.normal(size=s), order=o) for s, o in zip(((m, k), (k, n), (m, n)), orders))
-    expected = plain_product(a, b, c, op)
-    assert route_taken(lambda: matmul(a, b, c, op)) == ("shaped", True)
+    assert route_taken(lambda: matmul(a, b, c, op)) == (route, True)
     assert_same_bits(c, expected)
 
 

@@ -95,6 +95,8 @@ class Operation:
 
     #: Sizes up to which loops unroll, in lanes and for one matrix. Past `limit` the algorithm is blocked.
     unrolled, unrolled_alone, limit = 9, 6, 16
+    #: Constant sizes up to which each step waits for the one before, so that two registers are in flight.
+    doubled = 0
     #: Roughly, the nanoseconds for each of the n³ steps of a matrix that is not blocked.
     effort = 0.1
     #: Whether it takes only real input, and gives float64 for all of it.
@@ -188,7 +190,7 @@ class Operation:
 
     def lanes(self, sizes: Sizes) -> int:
         """The matrices in flight, for sizes that are 0 unless they are constants."""
-        return WIDTH
+        return 2 * WIDTH if 0 < max(sizes.values(), default=0) <= self.doubled else WIDTH
 
     def is_blocked(self, call: Call) -> Any:
         """Where the blocked algorithm has other bits, the sizes alone may decide this."""

@@ -7,6 +7,7 @@ a grid whose columns overlap outside the band, with the reciprocals of the pivot
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from numkern._dense.ordering import exchange
 from numkern._simd.complexes import Number, fma, fused_product, magnitude, select
 from numkern._simd.flow import Variable, backwards, panels, span, when
 from numkern._simd.grids import Grid
@@ -37,13 +38,11 @@ def column_step(n: Any, diagonals: Any) -> Any:
     return smaller(n, 2 * (diagonals + _PANEL)) | 1
 
 
-def _exchange(rows: Grid, k: Any, others: Any, bottom: Any) -> None:
+def _pivot(rows: Grid, k: Any, others: Any, bottom: Any) -> None:
     """Exchange row `k` with the one that each lane names."""
     for i in span(k + 1, bottom):
         with when(any_lane(chosen := others == i)):
-            for j in span(rows.shape[1]):
-                x, y = rows[k, j], rows[i, j]
-                rows[k, j], rows[i, j] = select(chosen, y, x), select(chosen, x, y)
+            exchange([rows], k, i, chosen)
 
 
 def _deduct(x: Grid, columns: Grid, weights: list[Number]) -> None:
@@ -73,7 +72,7 @@ def _eliminate(lu: Grid, swaps: Grid, lower: Any, upper: Any) -> None:
         for k in span(p, q):
             bottom = smaller(k + lower + 1, n)
             swaps[k] = _pivot_rows(lu[:, k], k, bottom)
-            _exchange(lu[:, p:right], k, swaps[k], bottom)
+            _pivot(lu[:, p:right], k, swaps[k], bottom)
             reciprocal = lu[k, k] = 1.0 / lu[k, k]
             for i in span(k + 1, bottom):
                 lu[i, k] = fused_product(lu[i, k], reciprocal)
@@ -92,7 +91,7 @@ def _substitute(lu: Grid, swaps: Grid, lower: Any, upper: Any, x: Grid) -> None:
     for p, q in panels(n, _PANEL):
         end = smaller(q + lower, n)
         for k in span(p, q):
-            _exchange(x.column, k, swaps[k], end)
+            _pivot(x, k, swaps[k], end)
         for k in span(p, q):
             _deduct(x[k + 1 : end], lu[k + 1 : end, k:], [x[k]])
     for k in backwards(n):

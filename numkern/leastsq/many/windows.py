@@ -45,9 +45,8 @@ def _fit_windows(data: Data, window: int, start: int, stop: int, work: Workspace
         for lane in range(LANES.width):
             anchors[lane] = window * (batch + lane % taken + 1) - 1
             end[lane], counts[lane] = min(anchors[lane] + window, count), window
-            firsts[lane] = min(
-                anchors[lane] + lane // taken * share, end[lane]
-            )  # where its first window ends
+            # The last row of the lane's first window.
+            firsts[lane] = min(anchors[lane] + lane // taken * share, end[lane])
         if rows.shape[1] > data.design.shape[1] + data.target.shape[1]:
             load_rows(work.origin, data, anchors, 0, end, work.nothing[0])
         for s in range(len(kept) - 1, 0, -1):
